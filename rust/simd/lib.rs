@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! A pure crate of softib.
+//! The inner loops that safe Rust cannot express: word copies and vector code.
+//!
+//! This is the one pure crate with unsafe code. It touches only the buffers it is given and, when
+//! a [`Vector`] permits, the vector registers. The kernel is built without floating point, so the
+//! vector loops are inline assembly with named registers rather than intrinsics.
 
 // Kbuild passes `no_std` itself.
 #![cfg_attr(not(any(test, kernel)), no_std)]
-#![forbid(unsafe_code)]
 #![cfg_attr(
     not(test),
     deny(
@@ -16,3 +19,11 @@
         clippy::unwrap_used
     )
 )]
+
+mod copy;
+mod fold;
+mod vector;
+
+pub use copy::{copy, copy_raw};
+pub use fold::Fold;
+pub use vector::{Level, Vector};
