@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The input of bindgen: the headers, and a function for each inline function
+ * or macro that Rust calls.
+ */
+
+#include <linux/hmm.h>
+#include <linux/hrtimer.h>
+#include <linux/mm.h>
+#include <linux/mmu_notifier.h>
+#include <linux/platform_device.h>
+#include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/vmalloc.h>
+#include <linux/workqueue.h>
+#include <rdma/ib_mad.h>
+#include <rdma/ib_umem.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/uverbs_ioctl.h>
+#ifdef CONFIG_X86_64
+#include <asm/fpu/api.h>
+#endif
+
+struct workqueue_struct *softib_alloc_workqueue(const char *name, unsigned int flags)
+{
+	return alloc_workqueue("%s", flags, 0, name);
+}
+
+void softib_init_work(struct work_struct *work, work_func_t function)
+{
+	INIT_WORK(work, function);
+}
+
+bool softib_queue_work(struct workqueue_struct *queue, struct work_struct *work)
+{
+	return queue_work(queue, work);
+}
+
+void softib_local_bh_disable(void)
+{
+	local_bh_disable();
+}
+
+void softib_local_bh_enable(void)
+{
+	local_bh_enable();
+}
+
+unsigned int softib_memalloc_noio_save(void)
+{
+	return memalloc_noio_save();
+}
+
+void softib_memalloc_noio_restore(unsigned int flags)
+{
+	memalloc_noio_restore(flags);
+}
+
+void softib_pr_debug(const void *arguments)
+{
+	pr_debug("softib: %pA\n", arguments);
+}
+
+void *softib_vzalloc_accounted(size_t size)
+{
+	return __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN);
+}
+
+s64 softib_add_pinned_vm(struct mm_struct *mm, s64 pages)
+{
+	return atomic64_add_return(pages, &mm->pinned_vm);
+}
+
+unsigned long softib_memlock_limit(void)
+{
+	return rlimit(RLIMIT_MEMLOCK);
+}
+
+struct platform_device *softib_register_platform_device(const char *name)
+{
+	return platform_device_register_simple(name, PLATFORM_DEVID_AUTO, NULL, 0);
+}
+
+void softib_set_parent(struct ib_device *device, struct device *parent)
+{
+	device->dev.parent = parent;
+}
+
+struct device *softib_device_of(struct ib_device *device)
+{
+	return &device->dev;
+}
+
+struct ib_device *softib_alloc_device(size_t size)
+{
+	return _ib_alloc_device(size, &init_net);
+}
+
+struct ib_ucontext *softib_udata_context(struct ib_udata *udata)
+{
+	return rdma_udata_to_uverbs_attr_bundle(udata)->context;
+}
+
+struct ib_udata *softib_driver_udata(struct uverbs_attr_bundle *attrs)
+{
+	return &attrs->driver_udata;
+}
+
+u32 softib_new_dm_handle(struct uverbs_attr_bundle *attrs)
+{
+	return uverbs_attr_get_uobject(attrs, UVERBS_ATTR_ALLOC_DM_HANDLE)->id;
+}
+
+struct ib_umem *softib_umem_get_va(struct ib_device *device, unsigned long start,
+				   size_t size, int access)
+{
+	return ib_umem_get_va(device, start, size, access);
+}
+
+struct scatterlist *softib_sg_next(struct scatterlist *entry)
+{
+	return sg_next(entry);
+}
+
+void *softib_sg_virt(struct scatterlist *entry)
+{
+	return sg_virt(entry);
+}
+
+void *softib_hmm_pfn_address(unsigned long pfn)
+{
+	return page_address(hmm_pfn_to_page(pfn));
+}
+
+void softib_mmu_interval_set_seq(struct mmu_interval_notifier *notifier, unsigned long seq)
+{
+	mmu_interval_set_seq(notifier, seq);
+}
+
+bool softib_mmu_interval_read_retry(struct mmu_interval_notifier *notifier, unsigned long seq)
+{
+	return mmu_interval_read_retry(notifier, seq);
+}

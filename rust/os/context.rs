@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Scopes that change what the current task may do.
+
+use crate::bindings;
+use kernel::types::NotThreadSafe;
+
+/// Runs `f`, which must not sleep, with bottom halves off. Softirqs that it raises run right after.
+#[inline]
+pub fn without_bottom_halves<R>(f: impl FnOnce() -> R) -> R {
+    // SAFETY: Paired with the call below.
+    unsafe { bindings::softib_local_bh_disable() };
+    let result = f();
+    // SAFETY: Paired with the call above.
+    unsafe { bindings::softib_local_bh_enable() };
+    result
+}
+
+/// While this lives, the task's allocations start no I/O.
+///
+/// Storage may sit on top of the driver, so reclaim under one of its locks could wait for itself.
+pub struct NoIo {
+    previous: u32,
+    _task: NotThreadSafe,
+}
+
+impl NoIo {
+    /// Enters the scope.
+    pub fn enter() -> Self {
+        Self {
+            // SAFETY: This only sets a flag of the current task.
+            previous: unsafe { bindings::softib_memalloc_noio_save() },
+            _task: NotThreadSafe,
+        }
+    }
+}
+
+impl Drop for NoIo {
+    fn drop(&mut self) {
+        // SAFETY: This only clears the flag that `enter` set, on the same task.
+        unsafe { bindings::softib_memalloc_noio_restore(self.previous) }
+    }
+}

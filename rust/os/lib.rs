@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe wrappers for the kernel facilities that softib needs and the `kernel` crate lacks.
+//!
+//! Nothing here knows about InfiniBand.
+
+pub mod context;
+pub mod pages;
+pub mod platform;
+pub mod slots;
+pub mod vector;
+pub mod worker;
+
+use core::fmt;
+use softib_bindings as bindings;
+
+/// Nanoseconds of `CLOCK_MONOTONIC`.
+#[inline]
+pub fn now() -> u64 {
+    // SAFETY: `ktime_get` may be called in any context but NMI.
+    unsafe { kernel::bindings::ktime_get() as u64 }
+}
+
+/// Logs a line through dynamic debug, which Rust's `pr_debug!` does not use.
+pub fn debug(message: fmt::Arguments<'_>) {
+    // SAFETY: The helper passes the pointer to `%pA`, which expects `fmt::Arguments`.
+    unsafe { bindings::softib_pr_debug(core::ptr::from_ref(&message).cast()) }
+}

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory that the kernel shares with a process.
+
+use crate::bindings;
+use core::{ops::Deref, ptr::NonNull, sync::atomic::AtomicU64};
+use kernel::{
+    error::to_result,
+    mm::{virt::VmaNew, Mm},
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::aref::ARef,
+};
+
+/// Zeroed pages that can be mapped into a process.
+///
+/// The process may write at any time, so the kernel sees them only as atomic words. A mapping holds
+/// its own reference to each page and may outlive this.
+///
+/// # Invariants
+///
+/// `start` is a `vmalloc` allocation of `size` bytes, a multiple of the page size, owned by this.
+pub struct SharedPages {
+    start: NonNull<AtomicU64>,
+    size: usize,
+    _charge: Option<Charge>,
+}
+
+// SAFETY: The allocation may be freed by any task.
+unsafe impl Send for SharedPages {}
+// SAFETY: Every access is atomic.
+unsafe impl Sync for SharedPages {}
+
+impl SharedPages {
+    /// Allocates at least `size` bytes for the kernel's own use.
+    pub fn new(size: usize) -> Result<Self> {
+        Self::allocate(size, None)
+    }
+
+    /// Allocates at least `size` bytes, counted against the current process's locked memory.
+    pub fn charged(size: usize) -> Result<Self> {
+        Self::allocate(size, Some(Charge::new(size.div_ceil(PAGE_SIZE))?))
+    }
+
+    fn allocate(size: usize, charge: Option<Charge>) -> Result<Self> {
+        let size = size.max(1).checked_next_multiple_of(PAGE_SIZE);
+        let size = size.ok_or(ENOMEM)?;
+        // SAFETY: Any size but zero is allowed.
+        let start = unsafe { bindings::softib_vzalloc_accounted(size) };
+        // INVARIANT: Just allocated.
+        Ok(Self {
+            start: NonNull::new(start.cast()).ok_or(ENOMEM)?,
+            size,
+            _charge: charge,
+        })
+    }
+
+    /// The size in bytes.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Maps the pages at `vma`, which must be shared and no larger than they are.
+    pub fn map(&self, vma: &VmaNew) -> Result {
+        let shared = vma.flags() & kernel::mm::virt::flags::SHARED != 0;
+        if !shared || vma.end() - vma.start() > self.size {
+            return Err(EINVAL);
+        }
+        vma.set_dontexpand();
+        vma.set_dontdump();
+        vma.set_mixedmap();
+        for offset in (0..vma.end() - vma.start()).step_by(PAGE_SIZE) {
+            // SAFETY: `offset` is within the allocation, by the check above and the invariant, and
+            // `vma` is a mixed map that is being set up.
+            to_result(unsafe {
+                let page =
+                    kernel::bindings::vmalloc_to_page(self.start.byte_add(offset).as_ptr().cast());
+                kernel::bindings::vm_insert_page(vma.as_ptr(), vma.start() + offset, page)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Deref for SharedPages {
+    type Target = [AtomicU64];
+
+    #[inline]
+    fn deref(&self) -> &[AtomicU64] {
+        // SAFETY: By the invariant this many aligned, initialised words live as long as `self`.
+        unsafe { core::slice::from_raw_parts(self.start.as_ptr(), self.size / size_of::<u64>()) }
+    }
+}
+
+impl Drop for SharedPages {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant this owns the allocation.
+        unsafe { bindings::vfree(self.start.as_ptr().cast()) }
+    }
+}
+
+/// Pages counted in a process's pinned memory, where registered memory is counted too.
+struct Charge {
+    mm: ARef<Mm>,
+    pages: i64,
+}
+
+impl Charge {
+    fn new(pages: usize) -> Result<Self> {
+        let pages = i64::try_from(pages)?;
+        let task = current!();
+        let mm: &Mm = task.mm().ok_or(EINVAL)?;
+        let charge = Self {
+            mm: mm.into(),
+            pages,
+        };
+        let total = charge.add(pages);
+        // SAFETY: This only reads a limit of the current task.
+        let limit = unsafe { bindings::softib_memlock_limit() } / PAGE_SIZE;
+        let exemption = kernel::bindings::CAP_IPC_LOCK as c_int;
+        // SAFETY: This only reads the current task's credentials.
+        if total as usize > limit && !unsafe { kernel::bindings::capable(exemption) } {
+            return Err(ENOMEM);
+        }
+        Ok(charge)
+    }
+
+    fn add(&self, pages: i64) -> i64 {
+        // SAFETY: `self.mm` keeps the structure alive.
+        unsafe { bindings::softib_add_pinned_vm(self.mm.as_raw().cast(), pages) }
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.add(-self.pages);
+    }
+}

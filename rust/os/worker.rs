@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Jobs that run in process context, at once or at a set time, and that can be stopped for good.
+
+use crate::bindings;
+use core::{
+    ops::Deref,
+    ptr::NonNull,
+    sync::atomic::{AtomicU64, Ordering::SeqCst},
+};
+use kernel::{container_of, prelude::*, sync::Arc, types::Opaque};
+
+/// A work queue.
+///
+/// # Invariants
+///
+/// The pointer is a work queue that this owns.
+pub struct Queue(NonNull<bindings::workqueue_struct>);
+
+// SAFETY: A work queue may be destroyed by any task.
+unsafe impl Send for Queue {}
+// SAFETY: A work queue does its own locking.
+unsafe impl Sync for Queue {}
+
+impl Queue {
+    /// A queue for I/O: it makes progress without free memory, and its jobs preempt ordinary tasks
+    /// on the CPU that woke them, so processes that poll on every CPU cannot hold them up.
+    pub fn urgent(name: &CStr) -> Result<Arc<Self>> {
+        use bindings::{WQ_CPU_INTENSIVE, WQ_HIGHPRI, WQ_MEM_RECLAIM, WQ_PERCPU};
+        Self::new(
+            name,
+            WQ_PERCPU | WQ_HIGHPRI | WQ_CPU_INTENSIVE | WQ_MEM_RECLAIM,
+        )
+    }
+
+    /// A queue for jobs that may sleep for long.
+    pub fn background(name: &CStr) -> Result<Arc<Self>> {
+        Self::new(name, bindings::WQ_UNBOUND)
+    }
+
+    fn new(name: &CStr, flags: u32) -> Result<Arc<Self>> {
+        // SAFETY: `name` is a C string, which the kernel copies.
+        let queue = unsafe { bindings::softib_alloc_workqueue(name.as_char_ptr(), flags) };
+        // INVARIANT: Just allocated.
+        let queue = Self(NonNull::new(queue).ok_or(ENOMEM)?);
+        Ok(Arc::new(queue, GFP_KERNEL)?)
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: This owns the queue, and no worker is left, as each holds a reference to it.
+        unsafe { bindings::destroy_workqueue(self.0.as_ptr()) }
+    }
+}
+
+/// What a [`Worker`] runs.
+pub trait Job: Send + Sync + Sized + 'static {
+    /// Does the job. The queue never runs it twice at once.
+    fn run(worker: &Worker<Self>);
+}
+
+const NEVER: u64 = u64::MAX;
+
+/// A job with its work item and timer.
+///
+/// Dropping it waits for the job. If another job might drop the last reference, call
+/// [`Worker::stop`] first, so that two jobs never wait for each other.
+///
+/// # Invariants
+///
+/// `work` and `timer` are initialised with this type's callbacks. Unless `due` is `NEVER`, the job
+/// runs, without a further wake, no later than soon after `due`.
+#[pin_data(PinnedDrop)]
+pub struct Worker<T: Job> {
+    #[pin]
+    job: T,
+    queue: Arc<Queue>,
+    due: AtomicU64,
+    #[pin]
+    work: Opaque<bindings::work_struct>,
+    #[pin]
+    timer: Opaque<bindings::hrtimer>,
+}
+
+// SAFETY: Work items and timers may be stopped by any task, and `T` is `Send`.
+unsafe impl<T: Job> Send for Worker<T> {}
+// SAFETY: Work items and timers do their own locking, and `T` is `Sync`.
+unsafe impl<T: Job> Sync for Worker<T> {}
+
+impl<T: Job> Worker<T> {
+    /// Creates an idle worker on `queue`.
+    pub fn new(queue: &Arc<Queue>, job: impl PinInit<T, Error>) -> Result<Arc<Self>> {
+        let worker = try_pin_init!(Self {
+            job <- job,
+            queue: queue.clone(),
+            due: AtomicU64::new(NEVER),
+            // SAFETY: The slot is valid for writing.
+            work <- Opaque::ffi_init(|slot| unsafe {
+                bindings::softib_init_work(slot, Some(Self::run))
+            }),
+            // SAFETY: The slot is valid for writing.
+            timer <- Opaque::ffi_init(|slot| unsafe {
+                let clock = kernel::bindings::CLOCK_MONOTONIC as c_int;
+                bindings::hrtimer_setup(slot, Some(Self::ring), clock, bindings::HRTIMER_MODE_ABS)
+            }),
+        });
+        Arc::pin_init(worker, GFP_KERNEL)
+    }
+
+    /// Runs the job soon. Callable in any context.
+    #[inline]
+    pub fn wake(&self) {
+        // SAFETY: The queue is alive, and `drop` waits for the work item.
+        unsafe { bindings::softib_queue_work(self.queue.0.as_ptr(), self.work.get()) };
+    }
+
+    /// Runs the job at `time`, in [`crate::now`]'s terms, or before.
+    ///
+    /// The timer is only ever moved forward in time by expiring, since programming it is costly: a
+    /// job that runs early asks again. Calls for one worker must not overlap.
+    #[inline]
+    pub fn wake_by(&self, time: u64) {
+        if time < self.due.load(SeqCst) {
+            self.due.store(time, SeqCst);
+            let time = i64::try_from(time).unwrap_or(i64::MAX);
+            // SAFETY: The timer is initialised, and `drop` cancels it.
+            unsafe {
+                bindings::hrtimer_start_range_ns(
+                    self.timer.get(),
+                    time,
+                    0,
+                    bindings::HRTIMER_MODE_ABS,
+                )
+            };
+        }
+    }
+
+    /// Waits for the job, which then never runs again. The job itself must not call this.
+    pub fn stop(&self) {
+        // SAFETY: Both are initialised. The work item goes first, as the job may start the timer.
+        unsafe {
+            bindings::disable_work_sync(self.work.get());
+            bindings::hrtimer_cancel(self.timer.get());
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `work` must be the work item of a live `Self`.
+    unsafe extern "C" fn run(work: *mut bindings::work_struct) {
+        // SAFETY: By the contract of this function.
+        T::run(unsafe { &*container_of!(Opaque::cast_from(work), Self, work) });
+    }
+
+    /// # Safety
+    ///
+    /// `timer` must be the timer of a live `Self`.
+    unsafe extern "C" fn ring(timer: *mut bindings::hrtimer) -> bindings::hrtimer_restart {
+        // SAFETY: By the contract of this function.
+        let worker = unsafe { &*container_of!(Opaque::cast_from(timer), Self, timer) };
+        worker.due.store(NEVER, SeqCst);
+        worker.wake();
+        bindings::HRTIMER_NORESTART
+    }
+}
+
+impl<T: Job> Deref for Worker<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.job
+    }
+}
+
+#[pinned_drop]
+impl<T: Job> PinnedDrop for Worker<T> {
+    fn drop(self: Pin<&mut Self>) {
+        self.stop();
+    }
+}

@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Registering a device.
+
+use crate::{
+    ah,
+    bindings::{self, ib_device, ib_device_ops, rdma_stat_desc},
+    cq, domain,
+    event::{DeviceHandle, Owner},
+    mr,
+    object::{status, Object},
+    port, qp, srq, user,
+};
+use core::{marker::PhantomData, ptr::NonNull};
+use kernel::{error::to_result, prelude::*, str::CString};
+
+/// A device's limits and capabilities.
+pub type Attributes = bindings::ib_device_attr;
+
+/// The values for the flags and enumerations in [`Attributes`].
+pub mod capabilities {
+    pub use crate::bindings::{
+        IBK_ON_DEMAND_PAGING, IB_ATOMIC_GLOB, IB_DEVICE_ATOMIC_WRITE, IB_DEVICE_AUTO_PATH_MIG,
+        IB_DEVICE_BAD_PKEY_CNTR, IB_DEVICE_BAD_QKEY_CNTR, IB_DEVICE_CURR_QP_STATE_MOD,
+        IB_DEVICE_FLUSH_GLOBAL, IB_DEVICE_FLUSH_PERSISTENT, IB_DEVICE_MEM_MGT_EXTENSIONS,
+        IB_DEVICE_MEM_WINDOW, IB_DEVICE_MEM_WINDOW_TYPE_2B, IB_DEVICE_PORT_ACTIVE_EVENT,
+        IB_DEVICE_RC_RNR_NAK_GEN, IB_DEVICE_SRQ_RESIZE, IB_DEVICE_SYS_IMAGE_GUID, IB_DEVICE_XRC,
+        IB_ODP_SUPPORT, IB_ODP_SUPPORT_ATOMIC, IB_ODP_SUPPORT_ATOMIC_WRITE, IB_ODP_SUPPORT_FLUSH,
+        IB_ODP_SUPPORT_IMPLICIT, IB_ODP_SUPPORT_READ, IB_ODP_SUPPORT_RECV, IB_ODP_SUPPORT_SEND,
+        IB_ODP_SUPPORT_SRQ_RECV, IB_ODP_SUPPORT_WRITE,
+    };
+}
+
+/// A node description, padded with zeroes.
+pub type NodeDescription = [u8; bindings::IB_DEVICE_NODE_DESC_MAX as usize];
+
+/// A channel adapter, and the types of its objects.
+pub trait Operations: port::Operations + Send + Sync + Sized + 'static {
+    /// The version of what the driver shares with its userspace provider.
+    const ABI_VERSION: u32;
+
+    /// A process's open device.
+    type Context: user::Operations<Self>;
+    /// A protection domain.
+    type Pd: domain::Operations<Self>;
+    /// An XRC domain.
+    type Xrcd: domain::Operations<Self>;
+    /// An address handle.
+    type Ah: ah::Operations<Self>;
+    /// A completion queue.
+    type Cq: cq::Operations<Self>;
+    /// A shared receive queue.
+    type Srq: srq::Operations<Self>;
+    /// A queue pair.
+    type Qp: qp::Operations<Self>;
+    /// A memory region.
+    type Mr: mr::Operations<Self>;
+    /// A memory window.
+    type Mw: mr::WindowOperations<Self>;
+    /// A piece of device memory.
+    type Dm: mr::DeviceMemoryOperations<Self>;
+
+    /// The device's limits and capabilities.
+    fn query(&self) -> Attributes;
+
+    /// Changes the description that the subnet sees.
+    fn set_description(&self, description: &NodeDescription);
+}
+
+/// What is fixed when a device is registered.
+pub struct Description<'a> {
+    /// The module that implements it.
+    pub module: &'static ThisModule,
+    /// Its name.
+    pub name: &'a CStr,
+    /// Its parent in sysfs, by whose modalias userspace picks a provider.
+    pub parent: &'a kernel::device::Device,
+    /// Its node GUID.
+    pub guid: u64,
+    /// Its first node description.
+    pub description: NodeDescription,
+    /// How many ports it has.
+    pub ports: u32,
+    /// The names of each port's counters.
+    pub counters: &'a mut dyn Iterator<Item = &'a str>,
+}
+
+pub(crate) struct Data<D> {
+    driver: D,
+    /// These point into `_counter_names`.
+    pub(crate) counters: KVec<rdma_stat_desc>,
+    _counter_names: KVec<CString>,
+}
+
+impl<D> Data<D> {
+    fn new(driver: D, names: &mut dyn Iterator<Item = &str>) -> Result<Self> {
+        let (mut counters, mut counter_names) = (KVec::new(), KVec::new());
+        for name in names {
+            let name = CString::try_from_fmt(fmt!("{name}"))?;
+            counters.push(
+                rdma_stat_desc {
+                    name: name.as_char_ptr(),
+                    ..Default::default()
+                },
+                GFP_KERNEL,
+            )?;
+            counter_names.push(name, GFP_KERNEL)?;
+        }
+        Ok(Self {
+            driver,
+            counters,
+            _counter_names: counter_names,
+        })
+    }
+}
+
+pub(crate) type Device<D> = Object<ib_device, Data<D>>;
+
+/// # Safety
+///
+/// `raw` must be a device of `D` that stays registered, or in registration, for `'a`.
+#[inline]
+pub(crate) unsafe fn driver<'a, D>(raw: *mut ib_device) -> &'a D {
+    // SAFETY: By the contract of this function.
+    unsafe { &Device::<D>::data(raw).driver }
+}
+
+/// A device that `ib_core` allocated.
+///
+/// # Invariants
+///
+/// `raw` holds a `Data<D>`, and this owns both.
+struct Allocation<D> {
+    raw: NonNull<ib_device>,
+    _data: PhantomData<Data<D>>,
+}
+
+impl<D> Allocation<D> {
+    fn new(data: Data<D>) -> Result<Self> {
+        // SAFETY: The size is at least that of an `ib_device`.
+        let raw = NonNull::new(unsafe { bindings::softib_alloc_device(Device::<D>::SIZE) })
+            .ok_or(ENOMEM)?;
+        // SAFETY: Just allocated with that size.
+        unsafe { Device::<D>::create(raw.as_ptr(), || Ok(data)) };
+        // INVARIANT: The data has just been stored.
+        Ok(Self {
+            raw,
+            _data: PhantomData,
+        })
+    }
+}
+
+impl<D> Drop for Allocation<D> {
+    fn drop(&mut self) {
+        // SAFETY: This owns both by the invariant, and an unregistered device gets no callbacks.
+        unsafe {
+            Device::<D>::destroy(self.raw.as_ptr(), ());
+            bindings::ib_dealloc_device(self.raw.as_ptr());
+        }
+    }
+}
+
+/// A registered device. Dropping it destroys the objects of every consumer.
+///
+/// # Invariants
+///
+/// The device is registered.
+pub struct Registration<D: Operations> {
+    events: Option<Owner<ib_device>>,
+    device: Allocation<D>,
+}
+
+// SAFETY: Any task may unregister a device, and `D` is `Send`.
+unsafe impl<D: Operations> Send for Registration<D> {}
+// SAFETY: `&Self` gives no access to the device.
+unsafe impl<D: Operations> Sync for Registration<D> {}
+
+impl<D: Operations> Registration<D> {
+    /// Registers `driver`, whose verbs are called even before this returns.
+    pub fn new(description: Description<'_>, driver: D) -> Result<(Self, DeviceHandle)> {
+        let device = Allocation::new(Data::new(driver, description.counters)?)?;
+        let raw = device.raw.as_ptr();
+        // SAFETY: The owner is dropped before the allocation, here and in `drop`.
+        let events = unsafe { Owner::new(raw) }?;
+        // SAFETY: Nothing else knows the device yet. The operations are copied, and registration
+        // takes its own reference to the parent.
+        to_result(unsafe {
+            (*raw).node_type = bindings::RDMA_NODE_IB_CA as u8;
+            (*raw).node_guid = description.guid.to_be();
+            (*raw).node_desc = description.description;
+            (*raw).phys_port_cnt = description.ports;
+            (*raw).num_comp_vectors = kernel::cpu::nr_cpu_ids() as c_int;
+            (*raw).uverbs_cmd_mask |= 1 << bindings::IB_USER_VERBS_CMD_POST_SEND;
+            bindings::softib_set_parent(
+                raw,
+                core::ptr::from_ref(description.parent).cast_mut().cast(),
+            );
+            bindings::ib_set_device_ops(raw, &operations::<D>(description.module));
+            bindings::ib_register_device(raw, description.name.as_char_ptr(), core::ptr::null_mut())
+        })?;
+        let handle = events.handle();
+        // INVARIANT: Just registered.
+        Ok((
+            Self {
+                events: Some(events),
+                device,
+            },
+            handle,
+        ))
+    }
+}
+
+impl<D: Operations> Drop for Registration<D> {
+    fn drop(&mut self) {
+        // An event after this point would update a cache that unregistering frees.
+        self.events = None;
+        // SAFETY: The device is registered by the invariant.
+        unsafe { bindings::ib_unregister_device(self.device.raw.as_ptr()) };
+    }
+}
+
+fn operations<D: Operations>(module: &'static ThisModule) -> ib_device_ops {
+    let mut ops = ib_device_ops {
+        owner: module.as_ptr().cast(),
+        driver_id: bindings::RDMA_DRIVER_UNKNOWN,
+        uverbs_abi_ver: D::ABI_VERSION,
+        query_device: Some(query::<D>),
+        modify_device: Some(modify::<D>),
+        ..Default::default()
+    };
+    ops.set_uverbs_no_driver_id_binding(1);
+    port::install::<D>(&mut ops);
+    user::install::<D>(&mut ops);
+    domain::install::<D>(&mut ops);
+    ah::install::<D>(&mut ops);
+    cq::install::<D>(&mut ops);
+    srq::install::<D>(&mut ops);
+    qp::install::<D>(&mut ops);
+    mr::install::<D>(&mut ops);
+    ops
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn query<D: Operations>(
+    raw: *mut ib_device,
+    out: *mut Attributes,
+    _: *mut bindings::ib_udata,
+) -> c_int {
+    // SAFETY: By the callback contract.
+    unsafe { out.write(driver::<D>(raw).query()) };
+    0
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn modify<D: Operations>(
+    raw: *mut ib_device,
+    mask: c_int,
+    new: *mut bindings::ib_device_modify,
+) -> c_int {
+    status(|| {
+        if mask as u32 != bindings::IB_DEVICE_MODIFY_NODE_DESC {
+            return Err(EOPNOTSUPP);
+        }
+        // SAFETY: By the callback contract. The driver keeps this field, which sysfs only prints.
+        unsafe {
+            (&raw mut (*raw).node_desc).write_volatile((*new).node_desc);
+            driver::<D>(raw).set_description(&(*new).node_desc);
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,495 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory regions, memory windows and device memory.
+
+use crate::{
+    bindings::{
+        self, ib_device, ib_device_ops, ib_dm, ib_mr, ib_mw, ib_pd, ib_udata, uverbs_attr_bundle,
+    },
+    device::{self, driver},
+    domain::Pd,
+    memory::{Backing, Memory, PageList, Pinned},
+    object::{pointer, status, Object},
+    request::{sges, Sge},
+    user::Caller,
+};
+use core::marker::PhantomData;
+use kernel::{prelude::*, sync::Arc};
+
+/// A range of the calling process's addresses.
+#[derive(Clone, Copy)]
+pub struct UserRange {
+    /// Where the process has it.
+    pub start: u64,
+    /// Its length.
+    pub length: u64,
+    /// The address by which requests name its first byte.
+    pub iova: u64,
+}
+
+/// The right to pin the calling process's memory.
+///
+/// # Invariants
+///
+/// The device is alive for `'a`.
+pub struct Pinner<'a>(*mut ib_device, PhantomData<&'a ib_device>);
+
+impl Pinner<'_> {
+    /// Pins `range`, and counts it against the process's locked memory.
+    pub fn pin(&self, range: &UserRange, writable: bool) -> Result<Memory> {
+        // SAFETY: The device is alive by the invariant.
+        let pinned = unsafe { Pinned::new(self.0, range.start, range.length, writable) }?;
+        Ok(Memory(Backing::Pinned(pinned)))
+    }
+}
+
+/// What a re-registration changes.
+pub struct Change<'a, D: device::Operations> {
+    /// The protection domain.
+    pub pd: Option<&'a D::Pd>,
+    /// The memory.
+    pub range: Option<UserRange>,
+    /// The `IB_ACCESS_*` flags.
+    pub access: Option<u32>,
+}
+
+/// A request to page memory in before it is used.
+pub struct Advice<'a> {
+    /// The ranges, each with the key of its region.
+    pub ranges: &'a [Sge],
+    /// The argument for [`crate::memory::OnDemand::prefetch`].
+    pub fault: Option<bool>,
+    /// Whether the caller wants to know that paging succeeded.
+    pub wait: bool,
+}
+
+/// A memory region. `access` is `IB_ACCESS_*` flags.
+///
+/// The [`Memory`] given to [`Operations::register_kernel`] and [`Operations::allocate`] reaches
+/// whatever a kernel consumer names, as DMA does. The driver must use it only as that consumer's
+/// requests say, and never for an address from a process or, without a registration, from the wire.
+pub trait Operations<D: device::Operations>: Send + Sync + Sized {
+    /// Registers memory of the calling process.
+    fn register(
+        device: &D,
+        pd: &D::Pd,
+        range: UserRange,
+        access: u32,
+        pinner: Pinner<'_>,
+    ) -> Result<Self>;
+
+    /// Registers `length` bytes of device memory from `offset`, addressed from zero.
+    fn register_device_memory(
+        device: &D,
+        pd: &D::Pd,
+        dm: &D::Dm,
+        offset: u64,
+        length: u64,
+        access: u32,
+    ) -> Result<Self>;
+
+    /// Registers all of the kernel's memory, for local access only.
+    fn register_kernel(device: &D, pd: &D::Pd, memory: Memory, access: u32) -> Result<Self>;
+
+    /// Allocates a region that work requests register and invalidate.
+    fn allocate(device: &D, pd: &D::Pd, memory: Memory) -> Result<Self>;
+
+    /// Its key, both local and remote.
+    fn key(&self) -> u32;
+
+    /// Changes a region that [`Operations::register`] made, wholly or not at all.
+    fn reregister(&mut self, change: Change<'_, D>, pinner: Pinner<'_>) -> Result;
+
+    /// Ends all access, or refuses to. The region is dropped if this succeeds.
+    fn deregister(&self) -> Result;
+
+    /// Pages in parts of the regions of `pd`.
+    fn advise(device: &D, pd: &D::Pd, advice: Advice<'_>) -> Result;
+}
+
+/// A memory window.
+pub trait WindowOperations<D: device::Operations>: Send + Sync + Sized {
+    /// Allocates an unbound window of type 1 or 2.
+    fn create(device: &D, pd: &D::Pd, window_type: u32) -> Result<Self>;
+
+    /// Its first key.
+    fn key(&self) -> u32;
+}
+
+/// A piece of the device's own memory.
+pub trait DeviceMemoryOperations<D: device::Operations>: Send + Sync + Sized {
+    /// Allocates `length` bytes, aligned to `1 << log_alignment`, which the caller knows as `handle`.
+    fn create(
+        device: &D,
+        length: u64,
+        log_alignment: u32,
+        handle: u32,
+        caller: Caller<'_, D>,
+    ) -> Result<Self>;
+}
+
+struct Data<T> {
+    driver: T,
+    pages: Option<Arc<PageList>>,
+}
+
+type Mr<D> = Object<ib_mr, Data<<D as device::Operations>::Mr>>;
+type Mw<D> = Object<ib_mw, <D as device::Operations>::Mw>;
+type Dm<D> = Object<ib_dm, <D as device::Operations>::Dm>;
+
+pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
+    ops.reg_user_mr = Some(register::<D>);
+    ops.reg_dm_mr = Some(register_device_memory::<D>);
+    ops.get_dma_mr = Some(register_kernel::<D>);
+    ops.alloc_mr = Some(allocate::<D>);
+    ops.map_mr_sg = Some(map::<D>);
+    ops.rereg_user_mr = Some(reregister::<D>);
+    ops.advise_mr = Some(advise::<D>);
+    ops.dereg_mr = Some(deregister::<D>);
+    ops.size_ib_mw = Mw::<D>::SIZE;
+    ops.alloc_mw = Some(alloc_window::<D>);
+    ops.dealloc_mw = Some(dealloc_window::<D>);
+    ops.alloc_dm = Some(alloc_device_memory::<D>);
+    ops.dealloc_dm = Some(dealloc_device_memory::<D>);
+}
+
+/// Wraps the region that `create` makes in `pd`.
+///
+/// # Safety
+///
+/// `pd` must be a live protection domain of `D`.
+unsafe fn new_region<D: device::Operations>(
+    pd: *mut ib_pd,
+    length: u64,
+    create: impl FnOnce(&D, &D::Pd) -> Result<Data<D::Mr>>,
+) -> *mut ib_mr {
+    // SAFETY: By the contract of this function.
+    let (device, pd) = unsafe { (driver((*pd).device), Pd::<D>::data(pd)) };
+    pointer(|| {
+        let data = create(device, pd)?;
+        let key = data.driver.key();
+        Mr::<D>::allocate(
+            ib_mr {
+                lkey: key,
+                rkey: key,
+                length,
+                ..Default::default()
+            },
+            data,
+        )
+    })
+}
+
+impl<T> From<T> for Data<T> {
+    fn from(driver: T) -> Self {
+        Self {
+            driver,
+            pages: None,
+        }
+    }
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn register<D: device::Operations>(
+    pd: *mut ib_pd,
+    start: u64,
+    length: u64,
+    iova: u64,
+    access: c_int,
+    hints: *mut bindings::ib_dmah,
+    _: *mut ib_udata,
+) -> *mut ib_mr {
+    if !hints.is_null() {
+        return EOPNOTSUPP.to_ptr();
+    }
+    let range = UserRange {
+        start,
+        length,
+        iova,
+    };
+    // SAFETY: By the callback contract, which also keeps the pinner's device alive.
+    unsafe {
+        let pinner = Pinner((*pd).device, PhantomData);
+        new_region::<D>(pd, length, |device, pd| {
+            D::Mr::register(device, pd, range, access as u32, pinner).map(Data::from)
+        })
+    }
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn register_device_memory<D: device::Operations>(
+    pd: *mut ib_pd,
+    dm: *mut ib_dm,
+    part: *mut bindings::ib_dm_mr_attr,
+    _: *mut uverbs_attr_bundle,
+) -> *mut ib_mr {
+    // SAFETY: By the callback contract.
+    unsafe {
+        let (dm, part) = (Dm::<D>::data(dm), &*part);
+        new_region::<D>(pd, part.length, |device, pd| {
+            D::Mr::register_device_memory(
+                device,
+                pd,
+                dm,
+                part.offset,
+                part.length,
+                part.access_flags,
+            )
+            .map(Data::from)
+        })
+    }
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn register_kernel<D: device::Operations>(
+    pd: *mut ib_pd,
+    access: c_int,
+) -> *mut ib_mr {
+    // A remote key for this region would hand the whole kernel to the wire.
+    if access as u32 & !bindings::IB_ACCESS_LOCAL_WRITE != 0 {
+        return EOPNOTSUPP.to_ptr();
+    }
+    let memory = Memory(Backing::Kernel);
+    // SAFETY: By the callback contract.
+    unsafe {
+        new_region::<D>(pd, 0, |device, pd| {
+            D::Mr::register_kernel(device, pd, memory, access as u32).map(Data::from)
+        })
+    }
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn allocate<D: device::Operations>(
+    pd: *mut ib_pd,
+    kind: bindings::ib_mr_type,
+    capacity: u32,
+) -> *mut ib_mr {
+    let create = |device: &D, pd: &D::Pd| {
+        if kind != bindings::IB_MR_TYPE_MEM_REG {
+            return Err(EOPNOTSUPP);
+        }
+        if capacity > device.query().max_fast_reg_page_list_len {
+            return Err(EINVAL);
+        }
+        let pages = Arc::new(PageList::new(capacity)?, GFP_KERNEL)?;
+        let driver = D::Mr::allocate(device, pd, Memory(Backing::PageList(pages.clone())))?;
+        Ok(Data {
+            driver,
+            pages: Some(pages),
+        })
+    };
+    // SAFETY: By the callback contract.
+    unsafe { new_region::<D>(pd, 0, create) }
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn map<D: device::Operations>(
+    raw: *mut ib_mr,
+    list: *mut bindings::scatterlist,
+    entries: c_int,
+    offset: *mut c_uint,
+) -> c_int {
+    // SAFETY: By the callback contract.
+    let (region, page_size) = unsafe { (Mr::<D>::data(raw), (*raw).page_size) };
+    let Some(pages) = region
+        .pages
+        .as_ref()
+        .filter(|_| page_size.is_power_of_two())
+    else {
+        return EINVAL.to_errno();
+    };
+    pages.clear();
+    // SAFETY: By the callback contract. The function calls `add_page` with the same region.
+    let (mapped, first_byte) = unsafe {
+        (
+            bindings::ib_sg_to_pages(raw, list, entries, offset, Some(add_page::<D>)),
+            (*raw).iova,
+        )
+    };
+    // Consumers may change `iova` after this, so the first byte's offset is taken now.
+    pages.publish(page_size, first_byte);
+    mapped
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn add_page<D: device::Operations>(raw: *mut ib_mr, page: u64) -> c_int {
+    // SAFETY: `map` passes a live region.
+    let region = unsafe { Mr::<D>::data(raw) };
+    status(|| region.pages.as_ref().ok_or(EINVAL)?.add(page as usize))
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn reregister<D: device::Operations>(
+    raw: *mut ib_mr,
+    flags: c_int,
+    start: u64,
+    length: u64,
+    iova: u64,
+    access: c_int,
+    pd: *mut ib_pd,
+    _: *mut ib_udata,
+) -> *mut ib_mr {
+    // SAFETY: By the callback contract; `ib_core` holds the region's write lock.
+    let (region, pd, pinner) = unsafe {
+        (
+            Mr::<D>::data_mut(raw),
+            Pd::<D>::data(pd),
+            Pinner((*raw).device, PhantomData),
+        )
+    };
+    let changes = |flag| flags as u32 & flag != 0;
+    let change = Change {
+        pd: changes(bindings::IB_MR_REREG_PD).then_some(pd),
+        range: changes(bindings::IB_MR_REREG_TRANS).then_some(UserRange {
+            start,
+            length,
+            iova,
+        }),
+        access: changes(bindings::IB_MR_REREG_ACCESS).then_some(access as u32),
+    };
+    // Null tells `ib_core` that the region was changed in place.
+    pointer(|| {
+        region
+            .driver
+            .reregister(change, pinner)
+            .map(|()| core::ptr::null_mut())
+    })
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn advise<D: device::Operations>(
+    pd: *mut ib_pd,
+    advice: bindings::ib_uverbs_advise_mr_advice,
+    flags: u32,
+    list: *mut Sge,
+    count: u32,
+    _: *mut uverbs_attr_bundle,
+) -> c_int {
+    status(|| {
+        let fault = match advice {
+            bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH => Some(false),
+            bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE => Some(true),
+            bindings::IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT => None,
+            _ => return Err(EOPNOTSUPP),
+        };
+        // SAFETY: By the callback contract.
+        let (device, pd, ranges) = unsafe {
+            (
+                driver((*pd).device),
+                Pd::<D>::data(pd),
+                sges(list, count.try_into()?)?,
+            )
+        };
+        let wait = flags & bindings::IB_UVERBS_ADVISE_MR_FLAG_FLUSH != 0;
+        D::Mr::advise(
+            device,
+            pd,
+            Advice {
+                ranges,
+                fault,
+                wait,
+            },
+        )
+    })
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn deregister<D: device::Operations>(raw: *mut ib_mr, _: *mut ib_udata) -> c_int {
+    // SAFETY: By the callback contract; `ib_core` forgets the region if this succeeds.
+    status(|| unsafe {
+        Mr::<D>::data(raw)
+            .driver
+            .deregister()
+            .map(|()| Mr::<D>::free(raw))
+    })
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn alloc_window<D: device::Operations>(
+    raw: *mut ib_mw,
+    _: *mut ib_udata,
+) -> c_int {
+    // SAFETY: By the callback contract. `ib_core` allocated the size set in `install`, and the driver
+    // sets the key while it creates the window.
+    unsafe {
+        Mw::<D>::create(raw, || {
+            let window = D::Mw::create(
+                driver((*raw).device),
+                Pd::<D>::data((*raw).pd),
+                (*raw).type_,
+            )?;
+            (*raw).rkey = window.key();
+            Ok(window)
+        })
+    }
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn dealloc_window<D: device::Operations>(raw: *mut ib_mw) -> c_int {
+    // SAFETY: By the callback contract this is the window's last use.
+    unsafe { Mw::<D>::destroy(raw, ()) }
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn alloc_device_memory<D: device::Operations>(
+    device: *mut ib_device,
+    _: *mut bindings::ib_ucontext,
+    init: *mut bindings::ib_dm_alloc_attr,
+    attrs: *mut uverbs_attr_bundle,
+) -> *mut ib_dm {
+    // SAFETY: By the callback contract; the command is the one that has this handle.
+    let (device, init, handle, caller) = unsafe {
+        (
+            driver(device),
+            &*init,
+            bindings::softib_new_dm_handle(attrs),
+            Caller::from_attrs(attrs),
+        )
+    };
+    pointer(|| {
+        let memory = D::Dm::create(
+            device,
+            init.length,
+            init.alignment,
+            handle,
+            caller.ok_or(EINVAL)?,
+        )?;
+        Dm::<D>::allocate(ib_dm::default(), memory)
+    })
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn dealloc_device_memory<D: device::Operations>(
+    raw: *mut ib_dm,
+    _: *mut uverbs_attr_bundle,
+) -> c_int {
+    // SAFETY: By the callback contract this is the memory's last use.
+    unsafe { Dm::<D>::free(raw) };
+    0
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A C object of `ib_core` followed by its Rust data.
+
+use kernel::{error::from_result, prelude::*, types::Opaque};
+
+/// The layout of an allocation whose first part, `C`, belongs to `ib_core`.
+#[repr(C)]
+pub(crate) struct Object<C, T> {
+    raw: Opaque<C>,
+    data: T,
+}
+
+impl<C, T> Object<C, T> {
+    /// The size to allocate.
+    pub(crate) const SIZE: usize = {
+        assert!(
+            align_of::<T>() <= align_of::<u64>(),
+            "kmalloc aligns no further"
+        );
+        size_of::<Self>()
+    };
+
+    /// # Safety
+    ///
+    /// `raw` must start an allocation of [`Self::SIZE`] bytes.
+    unsafe fn slot(raw: *mut C) -> *mut T {
+        // SAFETY: The field lies within the allocation.
+        unsafe { &raw mut (*raw.cast::<Self>()).data }
+    }
+
+    /// Stores the result of `create` beside `raw`, and returns zero or its error.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must start an allocation of [`Self::SIZE`] bytes that holds no data yet.
+    pub(crate) unsafe fn create(raw: *mut C, create: impl FnOnce() -> Result<T>) -> c_int {
+        status(|| {
+            let data = create()?;
+            // SAFETY: By the contract of this function.
+            unsafe { Self::slot(raw).write(data) };
+            Ok(())
+        })
+    }
+
+    /// # Safety
+    ///
+    /// [`Self::create`] or [`Self::allocate`] must have made `raw`, and for `'a` it must be neither
+    /// destroyed nor borrowed mutably.
+    #[inline]
+    pub(crate) unsafe fn data<'a>(raw: *mut C) -> &'a T {
+        // SAFETY: By the contract of this function.
+        unsafe { &*Self::slot(raw) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::data`], and nothing else may use the data for `'a`.
+    pub(crate) unsafe fn data_mut<'a>(raw: *mut C) -> &'a mut T {
+        // SAFETY: By the contract of this function.
+        unsafe { &mut *Self::slot(raw) }
+    }
+
+    /// Drops the data. As the entry of a destroy verb it ignores that verb's second argument.
+    ///
+    /// # Safety
+    ///
+    /// [`Self::create`] must have succeeded on `raw`, and nothing may use the data again.
+    pub(crate) unsafe extern "C" fn destroy<A>(raw: *mut C, _: A) -> c_int {
+        // SAFETY: By the contract of this function.
+        unsafe { Self::slot(raw).drop_in_place() };
+        0
+    }
+
+    /// Allocates an object of a kind that `ib_core` leaves to the driver.
+    pub(crate) fn allocate(raw: C, data: T) -> Result<*mut C> {
+        let raw = Opaque::new(raw);
+        Ok(KBox::into_raw(KBox::new(Self { raw, data }, GFP_KERNEL)?).cast())
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must come from [`Self::allocate`], and nothing may use it again.
+    pub(crate) unsafe fn free(raw: *mut C) {
+        // SAFETY: By the contract of this function.
+        drop(unsafe { KBox::from_raw(raw.cast::<Self>()) });
+    }
+}
+
+/// Runs `verb`, and returns zero or its error as C expects it.
+#[inline]
+pub(crate) fn status(verb: impl FnOnce() -> Result) -> c_int {
+    from_result(|| verb().map(|()| 0))
+}
+
+/// Runs `verb`, and returns its object or its error as C expects it.
+pub(crate) fn pointer<C>(verb: impl FnOnce() -> Result<*mut C>) -> *mut C {
+    verb().unwrap_or_else(Error::to_ptr)
+}
