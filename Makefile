@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+define help
+make run       set everything up and show softib at work in a guest
+make test      lint, host tests, KUnit and the selftests
+                 TEST=name KERNEL=stock|debug CASE=text
+make vm        a guest with the fabric up: runs CMD, or else a shell
+                 CMD='...' SHARE=dir TOPOLOGY=file KERNEL=debug FABRIC=none
+                 TIMEOUT=seconds CPUS=n MEMORY=MiB BUILD=no|module,tools,clients
+make bench     softib against Soft-RoCE and Soft-iWARP
+                 CELL=text PEERS=softib,uncoded,rxe,siw QUICK=yes
+make lint      rustfmt, clippy and shellcheck
+make shell     the toolchain, outside any guest: runs CMD, or else a shell
+make           the module, provider and command, for Debian's kernel
+                 KDIR=tree builds for that kernel, with this machine's tools
+make install   install what make built
+                 KDIR=tree DESTDIR=dir PREFIX=/usr/local
+make clean     remove this checkout's build output and logs
+
+Downloads and build output go to $(SOFTIB_CACHE); SOFTIB_CACHE moves them.
+endef
+
+# These reach the rig exactly as typed: make expands no $ in them.
+options := BUILD CASE CELL CMD CPUS FABRIC KERNEL MEMORY PEERS QUICK SHARE TEST TIMEOUT TOPOLOGY
+given := $(foreach name,$(options),$(if $(filter command,$(origin $(name))),$(name)))
+$(foreach name,$(given),$(eval export RIG_$(name) := $$(value $(name))))
+unexport $(options)
+MAKEOVERRIDES :=
+
+# `sudo make install` installs what the user built.
+home := $(if $(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS))),$(wildcard ~$(SUDO_USER)),$(HOME))
+export SOFTIB_CACHE ?= $(or $(XDG_CACHE_HOME),$(home)/.cache)/softib
+export SOFTIB_OUT := $(SOFTIB_CACHE)/checkout-$(shell pwd -P | sha256sum | cut -c-12)
+
+rig := tools/rig/launch
+build := $(MAKE) --no-print-directory -f tools/rig/build.mk OUT="$$SOFTIB_OUT$(if $(KDIR),/native)"
+
+.PHONY: all run test vm bench lint shell install clean help
+
+all:
+ifdef KDIR
+	@+$(build) KDIR="$(KDIR)" module tools
+else
+	@tools/rig/enter demo $(rig) build
+endif
+
+run:
+	@tools/rig/enter demo $(rig) run
+
+test vm bench lint:
+	@tools/rig/enter guest $(rig) $@
+
+shell:
+	@tools/rig/enter guest bash -c "$${RIG_CMD:-bash}"
+
+install:
+	@+$(build) install
+
+clean:
+	rm -rf "$$SOFTIB_OUT"
+
+help:
+	@:$(info $(help))

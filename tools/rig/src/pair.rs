@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! Runs a server and its client, in a guest.
+
+use std::fs;
+use std::process::{Command, Output, Stdio};
+use std::time::Duration;
+
+use anyhow::{ensure, Result};
+
+use crate::qemu::wait_until;
+
+const LIMIT_SECONDS: u64 = 60;
+
+/// Starts `client` once `server` listens on TCP `port`, and returns what the client printed.
+pub(crate) fn run(port: u16, server: &[&str], client: &[&str]) -> Result<String> {
+    let mut running = limited(server).spawn()?;
+    wait_until(Duration::from_secs(LIMIT_SECONDS), || {
+        is_listening(port) || !matches!(running.try_wait(), Ok(None))
+    });
+    let client_output = limited(client).output()?;
+    let server_output = running.wait_with_output()?;
+    check(server, &server_output).and(check(client, &client_output))?;
+    Ok(String::from_utf8_lossy(&client_output.stdout).into_owned())
+}
+
+fn limited(words: &[&str]) -> Command {
+    let mut command = Command::new("timeout");
+    command
+        .args(["--verbose", "--kill-after=5", &LIMIT_SECONDS.to_string()])
+        .args(words)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    command
+}
+
+fn check(words: &[&str], output: &Output) -> Result<()> {
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "`{}` failed: {}",
+        words.join(" "),
+        errors.trim()
+    );
+    Ok(())
+}
+
+fn is_listening(port: u16) -> bool {
+    const LISTEN: &str = "0A";
+    let port = format!(":{port:04X}");
+    ["/proc/net/tcp", "/proc/net/tcp6"].iter().any(|table| {
+        let sockets = fs::read_to_string(table).unwrap_or_default();
+        sockets.lines().any(|socket| {
+            let fields: Vec<_> = socket.split_whitespace().collect();
+            matches!(fields[..], [_, local, _, LISTEN, ..] if local.ends_with(&port))
+        })
+    })
+}

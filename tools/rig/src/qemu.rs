@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! QEMU's command line and process.
+
+use std::env;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::{value_parser, Args};
+
+/// The console shows warnings from the start, any oops ends the guest, and an NMI prints what
+/// is stuck. Under emulation the TSC is sound, though the kernel's checks of it can fail.
+const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=5 printk.devkmsg=on oops=panic panic=-1 \
+    unknown_nmi_panic panic_sys_info=blocked_tasks,all_bt nokaslr mitigations=off \
+    tsc=reliable no_timer_check cryptomgr.notests";
+
+pub(crate) const POLL: Duration = Duration::from_millis(20);
+
+/// A guest's size.
+#[derive(Args, Clone, Copy)]
+pub(crate) struct Machine {
+    #[arg(long, env = "RIG_CPUS", default_value_t = 2, value_parser = value_parser!(u8).range(1..=16))]
+    cpus: u8,
+    /// In MiB.
+    #[arg(long, env = "RIG_MEMORY", default_value_t = 2048, value_parser = value_parser!(u32).range(256..))]
+    memory: u32,
+}
+
+/// What a guest is connected to. It has no network device.
+pub(crate) struct Wiring<'a> {
+    pub(crate) kernel: &'a Path,
+    pub(crate) payload: &'a Path,
+    /// Takes the console log, and what the guest writes to `/results`.
+    pub(crate) results: &'a Path,
+    pub(crate) share: Option<&'a Path>,
+    /// Whether the guest's `hvc0` is this terminal.
+    pub(crate) terminal: bool,
+}
+
+/// A running QEMU, which ends when this is dropped.
+pub(crate) struct Qemu {
+    child: Child,
+    monitor: PathBuf,
+}
+
+impl Qemu {
+    pub(crate) fn start(machine: Machine, wiring: &Wiring<'_>) -> Result<Self> {
+        let Wiring {
+            kernel,
+            payload,
+            results,
+            ..
+        } = wiring;
+        let image = env::var("SOFTIB_IMAGE").context("start the rig through make")?;
+        let monitor = payload.with_extension("monitor");
+        let mut qemu = command(kvm_works(kernel), kernel, &results.join("console.log"));
+        qemu.args(["-append", KERNEL_ARGUMENTS])
+            .args(["-smp", &machine.cpus.to_string()])
+            .args(["-m", &machine.memory.to_string()])
+            .arg("-initrd")
+            .arg(payload.join("initramfs.cpio"))
+            .arg("-monitor")
+            .arg(format!("unix:{},server,nowait", monitor.display()))
+            // Writes go to an overlay in TMPDIR, and are lost with it.
+            .env("TMPDIR", results)
+            .arg("-drive")
+            .arg(format!("file={image},format=raw,if=virtio,snapshot=on"));
+        let shares = [
+            ("payload", Some(*payload), "on"),
+            ("results", Some(*results), "off"),
+            ("share", wiring.share, "off"),
+        ];
+        for (tag, path, readonly) in shares {
+            let Some(path) = path else { continue };
+            qemu.arg("-virtfs").arg(format!(
+                "local,path={},mount_tag={tag},security_model=none,multidevs=remap,readonly={readonly}",
+                path.display()
+            ));
+        }
+        if wiring.terminal {
+            qemu.args(["-chardev", "stdio,id=terminal,signal=off"])
+                .args(["-device", "virtio-serial"])
+                .args(["-device", "virtconsole,chardev=terminal"])
+                .stdin(Stdio::inherit());
+        }
+        let child = qemu.spawn().context("cannot start QEMU")?;
+        Ok(Self { child, monitor })
+    }
+
+    pub(crate) fn is_running(&mut self) -> Result<bool> {
+        Ok(self.child.try_wait()?.is_none())
+    }
+
+    /// Makes the kernel panic, so that its console shows what was stuck.
+    pub(crate) fn crash(&mut self) -> Result<()> {
+        let mut monitor = UnixStream::connect(&self.monitor)?;
+        monitor.write_all(b"nmi\n")?;
+        wait_until(Duration::from_secs(20), || {
+            !matches!(self.is_running(), Ok(true))
+        });
+        Ok(())
+    }
+}
+
+impl Drop for Qemu {
+    fn drop(&mut self) {
+        end(&mut self.child);
+    }
+}
+
+fn end(child: &mut Child) {
+    // Either fails only if the process has already gone.
+    let _ = child.kill();
+    let _ = child.wait();
+}
+
+fn command(kvm: bool, kernel: &Path, console: &Path) -> Command {
+    let (accelerator, cpu) = if kvm {
+        ("kvm", "host")
+    } else {
+        // Five-level paging makes every emulated TLB miss dearer.
+        ("tcg,thread=multi", "max,la57=off")
+    };
+    let mut qemu = Command::new("qemu-system-x86_64");
+    qemu.args(["-nodefaults", "-no-reboot", "-display", "none"])
+        .args(["-accel", accelerator, "-cpu", cpu])
+        .args(["-serial", &format!("file:{}", console.display())])
+        .arg("-kernel")
+        .arg(kernel)
+        .stdin(Stdio::null());
+    qemu
+}
+
+/// `/dev/kvm` can open and still run nothing, so this waits for a kernel's first words.
+fn kvm_works(kernel: &Path) -> bool {
+    let trial = || -> Result<bool> {
+        let cpus = fs::read_to_string("/proc/cpuinfo")?;
+        if !cpus.split_whitespace().any(|f| f == "vmx" || f == "svm") {
+            return Ok(false);
+        }
+        File::options().read(true).write(true).open("/dev/kvm")?;
+        let console = tempfile::NamedTempFile::new()?;
+        let mut child = command(true, kernel, console.path())
+            .args(["-m", "512", "-append", "earlyprintk=ttyS0"])
+            .stderr(Stdio::null())
+            .spawn()?;
+        let answered = wait_until(Duration::from_secs(3), || {
+            fs::read_to_string(&console).is_ok_and(|text| text.contains("Linux version"))
+        });
+        end(&mut child);
+        Ok(answered)
+    };
+    trial().unwrap_or(false)
+}
+
+/// Whether `condition` came true within `limit`.
+pub(crate) fn wait_until(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while start.elapsed() < limit {
+        if condition() {
+            return true;
+        }
+        sleep(POLL);
+    }
+    false
+}

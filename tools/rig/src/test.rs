@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! `make test` and `make lint`.
+
+mod lint;
+mod selftests;
+mod tally;
+
+use std::env;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{ensure, Context, Result};
+use clap::Args;
+
+use crate::guest::{Guest, Job};
+use crate::kernel::Flavour;
+use crate::products::{self, Variant};
+use crate::Common;
+use tally::Tally;
+
+const KUNIT_LIMIT: Duration = Duration::from_secs(600);
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// lint, host, kunit or selftests' names.
+    #[arg(long, env = "RIG_TEST", value_delimiter = ',')]
+    test: Vec<String>,
+    /// The one kernel on which to run selftests.
+    #[arg(long, env = "RIG_KERNEL")]
+    kernel: Option<Flavour>,
+    /// Only the host tests or selftest cases whose names contain this.
+    #[arg(long, env = "RIG_CASE", default_value = "")]
+    case: String,
+}
+
+pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
+    let scripts = selftests::find()?;
+    let mut known = vec!["lint", "host", "kunit"];
+    known.extend(scripts.iter().map(|script| script.name.as_str()));
+    for name in &options.test {
+        let choices = known.join(", ");
+        ensure!(
+            known.contains(&name.as_str()),
+            "TEST={name} is not one of {choices}"
+        );
+    }
+    let wanted = |name: &str| options.test.is_empty() || options.test.iter().any(|t| t == name);
+
+    let mut tally = Tally::default();
+    if wanted("lint") {
+        println!("== Lint");
+        lint::all(&mut tally);
+    }
+    if wanted("host") {
+        println!("== Host tests");
+        host(&options.case, &mut tally)?;
+    }
+    if wanted("kunit") {
+        println!("== KUnit");
+        let outcome = kunit(common, &mut tally);
+        tally.step("KUnit leaves a clean log", outcome);
+    }
+    for flavour in [Flavour::Stock, Flavour::Debug] {
+        let names: Vec<_> = scripts
+            .iter()
+            .filter(|script| wanted(&script.name) && script.kernels.contains(&flavour))
+            .map(|script| script.name.as_str())
+            .collect();
+        if !names.is_empty() && options.kernel.is_none_or(|only| only == flavour) {
+            println!("== Selftests on the {flavour} kernel");
+            let outcome = selftests::run(common, flavour, &names, &options.case, &mut tally);
+            tally.step(
+                &format!("the {flavour} kernel unloads softib and has a clean log"),
+                outcome,
+            );
+        }
+    }
+    Ok(report(&tally))
+}
+
+pub(crate) fn lint() -> u8 {
+    let mut tally = Tally::default();
+    lint::all(&mut tally);
+    report(&tally)
+}
+
+/// Prints the summary and returns the exit status.
+fn report(tally: &Tally) -> u8 {
+    println!("\n{tally}");
+    u8::from(!tally.is_good())
+}
+
+fn host(filter: &str, tally: &mut Tally) -> Result<()> {
+    // The ignored tests are those that need the public vectors.
+    let ignored = env::var_os("SOFTIB_VECTORS").map(|_| "--include-ignored");
+    let mut cargo = Command::new("timeout")
+        .args([
+            "--foreground",
+            "--verbose",
+            "20m",
+            "cargo",
+            "test",
+            "--workspace",
+        ])
+        .args(["--no-fail-fast", "--", filter])
+        .args(ignored)
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let mut output = String::new();
+    for line in BufReader::new(cargo.stdout.take().context("no pipe")?).lines() {
+        let line = line? + "\n";
+        print!("{line}");
+        output += &line;
+    }
+    tally.cargo(&output, cargo.wait()?.success());
+    Ok(())
+}
+
+fn kunit(common: &Common, tally: &mut Tally) -> Result<()> {
+    let guest = Guest::new(&products::build(Variant::Kunit, &common.build)?, &[])?;
+    let job = Job {
+        script: "modprobe softib && cat /sys/kernel/debug/kunit/*/results",
+        limit: Some(KUNIT_LIMIT),
+        ..Job::default()
+    };
+    let outcome = guest.run(common.machine, &job);
+    tally.kunit(&guest.result("stdout").unwrap_or_default());
+    ensure!(outcome? == 0, "no results. {}", guest.where_logs_are());
+    Ok(())
+}

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! rustfmt, clippy and shellcheck, with warnings denied.
+
+use std::fs;
+
+use anyhow::Result;
+use xshell::{cmd, Shell};
+
+use super::Tally;
+use crate::kernel::{Flavour, Kernel};
+use crate::products::{kbuild, KUNIT};
+use crate::progress::{during, run};
+
+pub(super) fn all(tally: &mut Tally) {
+    tally.step("rustfmt", rustfmt());
+    tally.step("shellcheck", shellcheck());
+    tally.step("clippy on the host code", host_clippy());
+    tally.step("clippy on the module", kernel_clippy());
+}
+
+fn files(sh: &Shell) -> Result<Vec<String>> {
+    let found = cmd!(
+        sh,
+        "find . ( -name .git -o -name target ) -prune -o -type f -print"
+    )
+    .read()?;
+    Ok(found.lines().map(String::from).collect())
+}
+
+fn rustfmt() -> Result<()> {
+    let sh = Shell::new()?;
+    let mut sources = files(&sh)?;
+    sources.retain(|file| file.ends_with(".rs"));
+    run(cmd!(sh, "rustfmt --check {sources...}"))
+}
+
+fn shellcheck() -> Result<()> {
+    let sh = Shell::new()?;
+    let mut scripts = files(&sh)?;
+    scripts.retain(|file| {
+        let text = fs::read_to_string(file).unwrap_or_default();
+        let first = text.lines().next().unwrap_or_default();
+        file.ends_with(".sh") || first.starts_with("#!") && first.ends_with("sh")
+    });
+    run(cmd!(sh, "shellcheck -x -P SCRIPTDIR {scripts...}"))
+}
+
+fn host_clippy() -> Result<()> {
+    let sh = Shell::new()?;
+    during("Running clippy", || {
+        run(cmd!(
+            sh,
+            "cargo clippy --quiet --workspace --all-targets -- -D warnings"
+        ))
+    })
+}
+
+/// Against the debug kernel, so that the KUnit suites are checked too.
+fn kernel_clippy() -> Result<()> {
+    let options = ["CLIPPY=1", "KRUSTFLAGS=-Dwarnings", KUNIT];
+    kbuild(&Kernel::get(Flavour::Debug)?, "clippy", "objects", &options)
+}
