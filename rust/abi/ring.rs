@@ -122,6 +122,11 @@ impl<M: Memory> Ring<M> {
         Ok(Self { memory, geometry })
     }
 
+    /// The ring's shape.
+    pub fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
     #[inline]
     pub(crate) fn depth(&self) -> u64 {
         self.geometry.depth.into()

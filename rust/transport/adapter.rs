@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! The adapter: its tables, its domains, and the timers and doorbells that wake its QPs.
+
+mod receive;
+mod transmit;
+
+use crate::error::{at_most, require, Quota};
+use crate::limits::{MAX_CQ, MAX_PD, MAX_QP, MAX_SRQ, MAX_XRCD};
+use crate::qp::{Qp, Timer};
+use crate::schedule::{List, Role, Schedule, Waiter};
+use crate::{cq::Cq, keys::Keys, multicast::Groups, srq::Srq, table::Table};
+use crate::{Counters, Error, Platform, PortNumber, QpId};
+use softib_wire::MAX_PACKET_BYTES;
+
+/// How long a streaming client's requests may wait for a doorbell.
+const LINGER_NANOSECONDS: u64 = 100_000;
+
+/// The shape of an adapter.
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    /// How many ports it has: 1 or 2.
+    pub ports: u8,
+    /// The length of each port's P_Key table.
+    pub pkeys: u16,
+    /// The length of each port's GID table.
+    pub gids: u8,
+}
+
+impl Config {
+    pub(crate) fn check_port(&self, port: PortNumber) -> Result<PortNumber, Error> {
+        at_most("port_num", port.get(), self.ports).map(|_| port)
+    }
+}
+
+/// A protection domain. No two of an adapter are ever equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pd(u64);
+
+/// An XRC domain. No two of an adapter are ever equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Xrcd(u64);
+
+/// What all QPs work on.
+pub(crate) struct Shared<P: Platform> {
+    /// The latest time that the adapter was told.
+    pub(crate) now: u64,
+    /// When a read response last arrived.
+    pub(crate) last_read_response: u64,
+    pub(crate) cqs: Table<P, Cq<P>>,
+    pub(crate) srqs: Table<P, Srq<P>>,
+    pub(crate) keys: Keys<P>,
+    pub(crate) counters: P::Box<[Counters; 2]>,
+}
+
+/// One host channel adapter.
+pub struct Adapter<P: Platform> {
+    pub(crate) config: Config,
+    pub(crate) shared: Shared<P>,
+    pub(crate) qps: Table<P, Qp<P>>,
+    pub(crate) schedule: Schedule<P>,
+    pub(crate) groups: Groups<P>,
+    /// QP0 and QP1 of each port.
+    pub(crate) special: [[Option<QpId>; 2]; 2],
+    /// Room for one packet, which `transmit` borrows.
+    scratch: Option<P::Array<u8>>,
+    /// When those who linger must be looked at.
+    linger_until: u64,
+    pds: Quota,
+    xrcds: Quota,
+    last_domain: u64,
+}
+
+impl<P: Platform> Adapter<P> {
+    /// Makes an adapter that has no objects.
+    pub fn new(config: Config) -> Result<Self, Error> {
+        require(matches!(config.ports, 1 | 2), "an adapter has 1 or 2 ports")?;
+        require(
+            config.pkeys != 0 && config.gids != 0,
+            "a port has a P_Key and a GID",
+        )?;
+        Ok(Self {
+            config,
+            shared: Shared {
+                now: 0,
+                last_read_response: 0,
+                cqs: Table::new(MAX_CQ)?,
+                srqs: Table::new(MAX_SRQ)?,
+                keys: Keys::new()?,
+                counters: P::boxed([const { Counters::new() }; 2])?,
+            },
+            qps: Table::new(MAX_QP)?,
+            schedule: Schedule::new()?,
+            groups: Groups::new()?,
+            special: [[None; 2]; 2],
+            scratch: Some(P::array(MAX_PACKET_BYTES, || 0)?),
+            linger_until: 0,
+            pds: Quota(MAX_PD),
+            xrcds: Quota(MAX_XRCD),
+            last_domain: 0,
+        })
+    }
+
+    /// Makes a protection domain.
+    pub fn allocate_pd(&mut self) -> Result<Pd, Error> {
+        self.last_domain = self.last_domain.wrapping_add(1);
+        self.pds.spend(|| Ok(Pd(self.last_domain)))
+    }
+
+    /// Gives up a protection domain, once.
+    pub fn deallocate_pd(&mut self, _: Pd) {
+        self.pds.refund();
+    }
+
+    /// Makes an XRC domain.
+    pub fn allocate_xrcd(&mut self) -> Result<Xrcd, Error> {
+        self.last_domain = self.last_domain.wrapping_add(1);
+        self.xrcds.spend(|| Ok(Xrcd(self.last_domain)))
+    }
+
+    /// Gives up an XRC domain, once.
+    pub fn deallocate_xrcd(&mut self, _: Xrcd) {
+        self.xrcds.refund();
+    }
+
+    /// A port's counts.
+    pub fn counters(&self, port: PortNumber) -> &Counters {
+        port.of(&self.shared.counters)
+    }
+
+    /// Notes that a QP has requests to send or to flush, and honours all deferred doorbells.
+    pub fn doorbell(&mut self, id: QpId) {
+        if let Some(qp) = self.qps.get_mut(id.0) {
+            qp.ring_doorbell();
+            self.wake(Waiter {
+                qp: id.0,
+                role: Role::Requester,
+            });
+        }
+        let mut next = self.schedule.first(List::LINGERING);
+        while let Some(waiter) = next {
+            let Some(qp) = self.qps.get_mut(waiter.qp) else {
+                return;
+            };
+            next = qp.links.next(waiter.role);
+            if qp.has_new_requests() {
+                self.wake(waiter);
+            }
+        }
+    }
+
+    /// Lets every QP that met [`Fault::Absent`](crate::Fault::Absent) try again.
+    pub fn resume(&mut self) {
+        self.wake_all(List::PAGING);
+    }
+
+    /// When [`Self::expire`] next has work. An idle adapter has no deadline.
+    pub fn deadline(&self) -> Option<u64> {
+        let timer = self
+            .schedule
+            .next_timer(&self.qps)
+            .map(|(deadline, _)| deadline);
+        let linger = self
+            .schedule
+            .first(List::LINGERING)
+            .map(|_| self.linger_until);
+        timer.into_iter().chain(linger).min()
+    }
+
+    /// Acts on the timers that have run out by `now`.
+    pub fn expire(&mut self, now: u64) {
+        let now = self.advance_clock(now);
+        if now >= self.linger_until {
+            self.wake_all(List::LINGERING);
+        }
+        while let Some((_, waiter)) = self
+            .schedule
+            .next_timer(&self.qps)
+            .filter(|(at, _)| *at <= now)
+        {
+            self.schedule.leave(&mut self.qps, waiter);
+            if let Some(qp) = self.qps.get_mut(waiter.qp) {
+                qp.expire(&mut self.shared);
+            }
+            self.settle(waiter.qp);
+        }
+    }
+
+    /// Callers may have read the clock before they took their turn, so it is kept from going back.
+    #[inline]
+    fn advance_clock(&mut self, now: u64) -> u64 {
+        self.shared.now = self.shared.now.max(now);
+        self.shared.now
+    }
+
+    fn wake_all(&mut self, list: List) {
+        while let Some(waiter) = self.schedule.first(list) {
+            self.wake(waiter);
+        }
+    }
+
+    /// Queues `waiter` for a turn, unless it is queued for one or for credit already.
+    #[inline]
+    fn wake(&mut self, waiter: Waiter) {
+        if let Some(qp) = self.qps.get_mut(waiter.qp) {
+            if !qp.links.list(waiter.role).is_some_and(List::is_sending) {
+                let list = qp.sending_list(waiter.role, None);
+                self.schedule.join(&mut self.qps, waiter, list);
+            }
+        }
+    }
+
+    /// Queues both sides of a QP afresh, after a change to its state or its path.
+    pub(crate) fn requeue(&mut self, qp: u32) {
+        for role in [Role::Requester, Role::Responder] {
+            self.schedule.leave(&mut self.qps, Waiter { qp, role });
+            self.wake(Waiter { qp, role });
+        }
+    }
+
+    /// Follows up whatever the engine has just done to a QP.
+    #[inline]
+    fn settle(&mut self, qp: u32) {
+        let Some(wishes) = self.qps.get_mut(qp).map(|qp| qp.settle(&mut self.shared)) else {
+            return;
+        };
+        match wishes.timer {
+            Timer::Keep => {}
+            Timer::Stop => drop(self.schedule.leave(
+                &mut self.qps,
+                Waiter {
+                    qp,
+                    role: Role::Timer,
+                },
+            )),
+            Timer::Start(period) => {
+                self.schedule
+                    .start_timer(&mut self.qps, qp, self.shared.now, period)
+            }
+        }
+        if wishes.requeue {
+            self.requeue(qp);
+        }
+        if wishes.request {
+            self.wake(Waiter {
+                qp,
+                role: Role::Requester,
+            });
+        }
+        if wishes.respond {
+            self.wake(Waiter {
+                qp,
+                role: Role::Responder,
+            });
+        }
+    }
+}

@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! The queues on which QPs wait: for a turn to send, for credit, for a page or for a timer.
+//!
+//! All are doubly linked lists that run through the QPs, so joining and leaving one takes constant
+//! time and no memory. There is a list for each length of timer. Time only moves forward, so each
+//! of those is in order of expiry without being sorted.
+
+use crate::{qp::Qp, table::Table, Error, Platform, PortNumber};
+use softib_wire::{RnrTimer, Vl};
+
+/// A part of a QP that waits on its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Requester,
+    Responder,
+    Timer,
+}
+
+/// One role of the QP with this number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Waiter {
+    pub(crate) qp: u32,
+    pub(crate) role: Role,
+}
+
+/// A length of timer: 32 for acknowledgements, then 32 for RNR waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Period(u8);
+
+impl Period {
+    /// Half of the local ACK timeout with this code.
+    #[inline]
+    pub(crate) fn half_ack_timeout(code: u8) -> Self {
+        Self(code & 0x1f)
+    }
+
+    #[inline]
+    pub(crate) fn rnr(timer: RnrTimer) -> Self {
+        Self(0x20 | timer.get())
+    }
+
+    #[inline]
+    pub(crate) fn nanoseconds(self) -> u64 {
+        match self.0 {
+            code @ 0..0x20 => 2048 << code,
+            code => RnrTimer::new(code).nanoseconds(),
+        }
+    }
+}
+
+/// Names a list. The top two bits are its group: a port, the timers, or the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct List(u8);
+
+impl List {
+    /// Those who wait for on-demand paging.
+    pub(crate) const PAGING: Self = Self(0xc0);
+    /// Requesters that wait for a deferred doorbell.
+    pub(crate) const LINGERING: Self = Self(0xc1);
+
+    const TIMERS: u8 = 0x80;
+    /// Set in the lists of a port that are served last.
+    const BULK: u8 = 0x20;
+    /// In place of a lane, marks those who wait only for their turn. They follow those who have
+    /// had theirs and found no credit.
+    const READY: u8 = 0x10;
+
+    #[inline]
+    fn of_port(port: PortNumber) -> u8 {
+        *port.of(&[0x00, 0x40])
+    }
+
+    /// Those who wait for a turn on `port`, or for credit on one of its lanes.
+    #[inline]
+    pub(crate) fn sending(port: PortNumber, urgent: bool, lane: Option<Vl>) -> Self {
+        let class = if urgent { 0 } else { Self::BULK };
+        Self(Self::of_port(port) | class | lane.map_or(Self::READY, Vl::get))
+    }
+
+    /// Whether this is one of a port's lists.
+    #[inline]
+    pub(crate) fn is_sending(self) -> bool {
+        self.0 < Self::TIMERS
+    }
+
+    /// Whether a port's list is among those served first.
+    #[inline]
+    pub(crate) fn is_urgent(self) -> bool {
+        self.0 & Self::BULK == 0
+    }
+
+    /// The lane whose credit a port's list waits for.
+    #[inline]
+    pub(crate) fn lane(self) -> Option<Vl> {
+        (self.0 & Self::READY == 0).then_some(Vl::new(self.0))
+    }
+
+    #[inline]
+    fn group(self) -> usize {
+        usize::from(self.0 >> 6)
+    }
+
+    #[inline]
+    fn bit(self) -> u64 {
+        1 << (self.0 & 0x3f)
+    }
+}
+
+/// A set of lanes that have no credit.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Starved(u64);
+
+impl Starved {
+    #[inline]
+    pub(crate) fn insert(&mut self, lane: Vl) {
+        self.0 |= List(lane.get()).bit() | List(List::BULK | lane.get()).bit();
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Link {
+    list: Option<List>,
+    previous: Option<Waiter>,
+    next: Option<Waiter>,
+}
+
+/// A QP's places in the lists.
+#[derive(Default)]
+pub(crate) struct Links {
+    requester: Link,
+    responder: Link,
+    timer: Link,
+    deadline: u64,
+}
+
+impl Links {
+    #[inline]
+    fn of(&mut self, role: Role) -> &mut Link {
+        match role {
+            Role::Requester => &mut self.requester,
+            Role::Responder => &mut self.responder,
+            Role::Timer => &mut self.timer,
+        }
+    }
+
+    /// The list that `role` is on.
+    #[inline]
+    pub(crate) fn list(&mut self, role: Role) -> Option<List> {
+        self.of(role).list
+    }
+
+    /// Who follows `role` on that list.
+    #[inline]
+    pub(crate) fn next(&mut self, role: Role) -> Option<Waiter> {
+        self.of(role).next
+    }
+}
+
+#[derive(Default)]
+struct Ends {
+    first: Option<Waiter>,
+    last: Option<Waiter>,
+}
+
+type Qps<P> = Table<P, Qp<P>>;
+
+#[inline]
+fn link<P: Platform>(qps: &mut Qps<P>, waiter: Waiter) -> Option<&mut Link> {
+    Some(qps.get_mut(waiter.qp)?.links.of(waiter.role))
+}
+
+/// All lists of an adapter.
+pub(crate) struct Schedule<P: Platform> {
+    ends: P::Array<Ends>,
+    /// A bit for each list that is not empty.
+    occupied: [u64; 4],
+}
+
+impl<P: Platform> Schedule<P> {
+    pub(crate) fn new() -> Result<Self, Error> {
+        Ok(Self {
+            ends: P::array(256, Ends::default)?,
+            occupied: [0; 4],
+        })
+    }
+
+    #[inline]
+    fn occupied(&self, group: u8) -> u64 {
+        self.occupied.get(List(group).group()).copied().unwrap_or(0)
+    }
+
+    #[inline]
+    pub(crate) fn first(&self, list: List) -> Option<Waiter> {
+        self.ends.get(usize::from(list.0))?.first
+    }
+
+    /// The list of `port` to serve next.
+    #[inline]
+    pub(crate) fn next_list(&self, port: PortNumber, starved: Starved) -> Option<List> {
+        let group = List::of_port(port);
+        let lists = self.occupied(group) & !starved.0;
+        (lists != 0).then_some(List(group | lists.trailing_zeros() as u8))
+    }
+
+    /// Takes `waiter` off its list, if it is on one.
+    pub(crate) fn leave(&mut self, qps: &mut Qps<P>, waiter: Waiter) -> Option<()> {
+        let own = link(qps, waiter)?;
+        let (list, previous, next) = (own.list.take()?, own.previous, own.next);
+        let ends = self.ends.get_mut(usize::from(list.0))?;
+        match previous {
+            Some(previous) => link(qps, previous)?.next = next,
+            None => ends.first = next,
+        }
+        match next {
+            Some(next) => link(qps, next)?.previous = previous,
+            None => ends.last = previous,
+        }
+        if ends.first.is_none() {
+            *self.occupied.get_mut(list.group())? &= !list.bit();
+        }
+        Some(())
+    }
+
+    /// Moves `waiter` to the end of `list`.
+    pub(crate) fn join(&mut self, qps: &mut Qps<P>, waiter: Waiter, list: List) -> Option<()> {
+        if link(qps, waiter)?.list.is_some() {
+            self.leave(qps, waiter);
+        }
+        let ends = self.ends.get_mut(usize::from(list.0))?;
+        let previous = ends.last.replace(waiter);
+        *link(qps, waiter)? = Link {
+            list: Some(list),
+            previous,
+            next: None,
+        };
+        match previous {
+            Some(previous) => link(qps, previous)?.next = Some(waiter),
+            None => ends.first = Some(waiter),
+        }
+        *self.occupied.get_mut(list.group())? |= list.bit();
+        Some(())
+    }
+
+    /// Sets the timer of QP `qp` to run for `period` from `now`.
+    #[inline]
+    pub(crate) fn start_timer(&mut self, qps: &mut Qps<P>, qp: u32, now: u64, period: Period) {
+        if let Some(owner) = qps.get_mut(qp) {
+            owner.links.deadline = now.saturating_add(period.nanoseconds());
+            self.join(
+                qps,
+                Waiter {
+                    qp,
+                    role: Role::Timer,
+                },
+                List(List::TIMERS | period.0),
+            );
+        }
+    }
+
+    /// When the next timer expires, and whose it is.
+    pub(crate) fn next_timer(&self, qps: &Qps<P>) -> Option<(u64, Waiter)> {
+        let mut periods = self.occupied(List::TIMERS);
+        let mut next = None;
+        while periods != 0 {
+            let waiter = self.first(List(List::TIMERS | periods.trailing_zeros() as u8))?;
+            let deadline = qps.get(waiter.qp)?.links.deadline;
+            if next.is_none_or(|(earliest, _)| deadline < earliest) {
+                next = Some((deadline, waiter));
+            }
+            periods &= periods.wrapping_sub(1);
+        }
+        next
+    }
+}
