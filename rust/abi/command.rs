@@ -59,7 +59,7 @@ pub struct QpResponse {
 /// the handle, so both sides derive the offset. In `alloc_dm` the handle is the
 /// `id` of the uobject of `UVERBS_ATTR_ALLOC_DM_HANDLE`. Ring offsets are
 /// handed out from zero and stay below these. The kernel gives the contents no
-/// meaning, and maps them whole.
+/// meaning. It must let any prefix be mapped: an importer reads the length there.
 pub fn device_memory_offset(handle: u32) -> u64 {
     const BASE: u64 = 1 << 43;
     BASE.wrapping_add(u64::from(handle).wrapping_mul(MAX_DEVICE_MEMORY))
