@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! Completion queues.
+
+use crate::doorbell::Doorbell;
+use crate::errno::Result;
+use crate::lock;
+use crate::sys::Mapping;
+use softib_abi::{command::RingResponse, Arm, Completion, CqConsumer, Geometry, Ring};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+pub(crate) struct Cq {
+    doorbell: Arc<Doorbell>,
+    consumer: Mutex<CqConsumer<Mapping>>,
+    /// The consumer's position, which posters read without the lock.
+    position: AtomicU64,
+}
+
+fn map(doorbell: &Doorbell, ring: &RingResponse) -> Result<Ring<Mapping>> {
+    doorbell
+        .uverbs()
+        .map_ring(ring, Geometry::completion(ring.depth))
+}
+
+impl Cq {
+    pub(crate) fn new(doorbell: Arc<Doorbell>, ring: &RingResponse) -> Result<Self> {
+        let consumer = Mutex::new(CqConsumer::new(map(&doorbell, ring)?));
+        Ok(Self {
+            doorbell,
+            consumer,
+            position: AtomicU64::new(0),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn position(&self) -> u64 {
+        self.position.load(Ordering::Acquire)
+    }
+
+    /// Hands up to `limit` completions to `deliver`, each with its index, and
+    /// returns how many.
+    #[inline]
+    pub(crate) fn poll(&self, limit: usize, mut deliver: impl FnMut(usize, &Completion)) -> usize {
+        self.doorbell.note_poll();
+        let mut rung = false;
+        loop {
+            let mut consumer = lock(&self.consumer);
+            let mut count = 0;
+            while count < limit {
+                let Some(completion) = consumer.poll() else {
+                    break;
+                };
+                deliver(count, &completion);
+                count += 1;
+            }
+            self.position.store(consumer.position(), Ordering::Release);
+            drop(consumer);
+            // The doorbell runs the engine, so a second look is likely to find something.
+            if count != 0 || rung || !self.doorbell.ring_deferred() {
+                return count;
+            }
+            rung = true;
+        }
+    }
+
+    pub(crate) fn arm(&self, arm: Arm) {
+        lock(&self.consumer).arm(arm);
+        self.doorbell.note_poll();
+        self.doorbell.ring_deferred();
+    }
+
+    /// Drops the completions of a QP that has been reset or destroyed.
+    pub(crate) fn void(&self, qpn: u32) {
+        let mut consumer = lock(&self.consumer);
+        consumer.void(qpn);
+        self.position.store(consumer.position(), Ordering::Release);
+    }
+
+    /// Keeps pollers out while `command` has the kernel move the entries.
+    pub(crate) fn resize(&self, command: impl FnOnce() -> Result<RingResponse>) -> Result {
+        let mut consumer = lock(&self.consumer);
+        consumer.remap(map(&self.doorbell, &command()?)?);
+        Ok(())
+    }
+}
