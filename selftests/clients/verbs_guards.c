@@ -1,0 +1,312 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* What an unprivileged user gets wrong earns an error, and touches nothing. */
+#include "lib/client.h"
+
+#include <grp.h>
+#include <rdma/ib_user_verbs.h>
+#include <sys/resource.h>
+
+#define NOBODY 65534
+#define LENGTH 64
+#define QKEY_PRIVILEGED 0x80010000
+
+enum { PATTERN_A, PATTERN_B };
+
+static struct pair open_marked(enum ibv_qp_type type)
+{
+	struct pair pair = pair_open((struct shape){ .type = type });
+
+	pattern_fill(pair.a.buffer, pair.a.shape.bytes, PATTERN_A);
+	pattern_fill(pair.b.buffer, pair.b.shape.bytes, PATTERN_B);
+	return pair;
+}
+
+static void expect_untouched(const struct pair *pair)
+{
+	pattern_check(pair->a.buffer, pair->a.shape.bytes, PATTERN_A);
+	pattern_check(pair->b.buffer, pair->b.shape.bytes, PATTERN_B);
+}
+
+static void expect_failure(struct pair *pair, struct ibv_send_wr wr, enum ibv_wc_status status)
+{
+	post_send(pair->a.qp, wr);
+	expect_completion(pair->a.cq, wr.wr_id, status);
+	expect_untouched(pair);
+	pair_connect(pair);
+}
+
+static void expect_local_refusal(struct pair *pair, uint64_t addr, uint32_t lkey)
+{
+	struct ibv_sge sge = { addr, LENGTH, lkey };
+
+	expect_failure(pair, request(pair, IBV_WR_RDMA_WRITE, 1, &sge), IBV_WC_LOC_PROT_ERR);
+	expect_failure(pair, request(pair, IBV_WR_RDMA_READ, 2, &sge), IBV_WC_LOC_PROT_ERR);
+}
+
+static void expect_remote_refusal(struct pair *pair, uint64_t addr, uint32_t rkey)
+{
+	struct ibv_sge sge = sge_at(&pair->a, 0, LENGTH);
+	struct ibv_send_wr wr = request(pair, IBV_WR_RDMA_WRITE, 3, &sge);
+
+	wr.wr.rdma.remote_addr = addr;
+	wr.wr.rdma.rkey = rkey;
+	expect_failure(pair, wr, IBV_WC_REM_ACCESS_ERR);
+	wr.opcode = IBV_WR_RDMA_READ;
+	expect_failure(pair, wr, IBV_WC_REM_ACCESS_ERR);
+}
+
+static void expect_keys_refused(struct pair *pair, uint32_t lkey, uint32_t rkey)
+{
+	expect_local_refusal(pair, (uintptr_t)pair->a.buffer, lkey);
+	expect_remote_refusal(pair, (uintptr_t)pair->b.buffer, rkey);
+}
+
+static struct ibv_mr *register_again(const struct endpoint *end, struct ibv_pd *pd, int access)
+{
+	CHECK(pd);
+	struct ibv_mr *mr = ibv_reg_mr(pd, end->buffer, end->shape.bytes, access);
+
+	CHECK(mr);
+	return mr;
+}
+
+static void key_of_another_pd(void)
+{
+	struct pair pair = open_marked(IBV_QPT_RC);
+
+	expect_keys_refused(&pair, register_again(&pair.a, ibv_alloc_pd(pair.a.context), ACCESS_ALL)->lkey,
+			    register_again(&pair.b, ibv_alloc_pd(pair.b.context), ACCESS_ALL)->rkey);
+}
+
+/* To the kernel, a second context is what another process has. */
+static void key_of_another_context(void)
+{
+	struct pair pair = open_marked(IBV_QPT_RC), other = open_marked(IBV_QPT_RC);
+
+	expect_local_refusal(&pair, (uintptr_t)other.a.buffer, other.a.mr->lkey);
+	expect_remote_refusal(&pair, (uintptr_t)other.b.buffer, other.b.mr->rkey);
+	expect_untouched(&other);
+}
+
+static void srq_and_key_of_another_xrc_domain(void)
+{
+	struct pair pair = open_marked(IBV_QPT_XRC_SEND), other = open_marked(IBV_QPT_XRC_SEND);
+	struct ibv_sge sge = sge_at(&pair.a, 0, LENGTH);
+	const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE };
+
+	expect_remote_refusal(&pair, (uintptr_t)other.b.buffer, other.b.mr->rkey);
+	post_recv(&other.b, 1, 0, LENGTH);
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		post_send(pair.a.qp, request(&other, opcodes[i], 1, &sge));
+		enum ibv_wc_status status = next_completion(pair.a.cq).status;
+
+		CHECK(status == IBV_WC_REM_INV_REQ_ERR || status == IBV_WC_REM_ACCESS_ERR);
+		pair_connect(&pair);
+	}
+	expect_no_completion(other.b.cq);
+	expect_untouched(&other);
+}
+
+/* The key of a region that has gone, and whose place a new one may have taken. */
+static uint32_t stale_key_of(const struct endpoint *end)
+{
+	struct ibv_mr *mr = register_again(end, end->pd, ACCESS_ALL);
+	uint32_t key = mr->rkey;
+
+	CHECK(!ibv_dereg_mr(mr));
+	register_again(end, end->pd, ACCESS_ALL);
+	return key;
+}
+
+static void stale_key(void)
+{
+	struct pair pair = open_marked(IBV_QPT_RC);
+
+	expect_keys_refused(&pair, stale_key_of(&pair.a), stale_key_of(&pair.b));
+}
+
+static void key_without_the_right(void)
+{
+	struct pair pair = open_marked(IBV_QPT_RC);
+	struct ibv_sge sge = sge_at(&pair.a, 0, 8);
+	struct ibv_send_wr add = request(&pair, IBV_WR_ATOMIC_FETCH_AND_ADD, 1, &sge);
+
+	add.wr.atomic.compare_add = 1;
+	add.wr.atomic.rkey = register_again(&pair.b, pair.b.pd, IBV_ACCESS_LOCAL_WRITE)->rkey;
+	expect_failure(&pair, add, IBV_WC_REM_ACCESS_ERR);
+	expect_remote_refusal(&pair, (uintptr_t)pair.b.buffer, add.wr.atomic.rkey);
+	sge.lkey = register_again(&pair.a, pair.a.pd, 0)->lkey;
+	expect_failure(&pair, request(&pair, IBV_WR_RDMA_READ, 2, &sge), IBV_WC_LOC_PROT_ERR);
+}
+
+/* The kernel's own keys, made before any user's, are among the lowest. */
+static void kernel_dma_key(void)
+{
+	const uint64_t kernel_address = 0xffff888000100000;
+	struct pair pair = open_marked(IBV_QPT_RC);
+
+	for (uint32_t index = 0; index < 8; index++) {
+		for (uint32_t tag = 0; tag < 2; tag++) {
+			expect_local_refusal(&pair, kernel_address, index << 8 | tag);
+			expect_remote_refusal(&pair, kernel_address, index << 8 | tag);
+		}
+	}
+}
+
+static void range_outside_the_region(void)
+{
+	struct pair pair = open_marked(IBV_QPT_RC);
+	const uint64_t a = (uintptr_t)pair.a.buffer, b = (uintptr_t)pair.b.buffer;
+	const uint64_t past_the_end = pair.a.shape.bytes - LENGTH + 1, wraps = -LENGTH / 2;
+	const uint64_t addresses[][2] = { { a - 1, b - 1 }, { a + past_the_end, b + past_the_end }, { wraps, wraps } };
+
+	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
+		expect_local_refusal(&pair, addresses[i][0], pair.a.mr->lkey);
+		expect_remote_refusal(&pair, addresses[i][1], pair.b.mr->rkey);
+	}
+	CHECK(!ibv_reg_mr(pair.a.pd, pair.a.buffer, -a + LENGTH, ACCESS_ALL));
+}
+
+/* Runs a uverbs command, which libibverbs would not send, and returns its errno. */
+static int command(struct ibv_context *context, uint32_t number, const void *body, size_t size, size_t response_size)
+{
+	struct ib_uverbs_cmd_hdr header = { number, (sizeof(header) + size) / 4, response_size / 4 };
+	uint8_t bytes[sizeof(header) + size];
+
+	memcpy(bytes, &header, sizeof(header));
+	memcpy(bytes + sizeof(header), body, size);
+	return write(context->cmd_fd, bytes, sizeof(bytes)) < 0 ? errno : 0;
+}
+
+/* Rings the doorbell, with one request if there is one. */
+static int doorbell(struct ibv_qp *qp, const struct ib_uverbs_send_wr *wr)
+{
+	struct ib_uverbs_post_send_resp response;
+	struct ib_uverbs_post_send post = {
+		.response = (uintptr_t)&response,
+		.qp_handle = qp->handle,
+		.wr_count = wr != NULL,
+		.wqe_size = sizeof(*wr),
+	};
+	uint8_t body[sizeof(post) + sizeof(*wr)];
+
+	memcpy(body, &post, sizeof(post));
+	if (wr)
+		memcpy(body + sizeof(post), wr, sizeof(*wr));
+	return command(qp->context, IB_USER_VERBS_CMD_POST_SEND, body, wr ? sizeof(body) : sizeof(post),
+		       sizeof(response));
+}
+
+static void request_list_passed_to_the_doorbell(void)
+{
+	const struct ib_uverbs_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED };
+	struct pair pair = open_marked(IBV_QPT_RC);
+
+	CHECK_EQ(doorbell(pair.a.qp, NULL), 0);
+	CHECK(doorbell(pair.a.qp, &wr));
+	expect_no_completion(pair.a.cq);
+	expect_traffic(&pair);
+}
+
+/* Small numbers pass for positions, opcodes and counts, and so get further than wild ones. */
+static void scribble(uint64_t *words, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		uint64_t wild = (uint64_t)random() << 33 ^ random();
+
+		words[i] = wild % 4 ? wild % 17 : wild;
+	}
+}
+
+static void rubbish_in_the_rings(void)
+{
+	const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_XRC_SEND, IBV_QPT_UC };
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		struct pair pair = open_marked(types[i]);
+
+		for (int round = 0; round < 50; round++) {
+			CHECK(for_each_ring(scribble));
+			CHECK_EQ(doorbell(pair.a.qp, NULL), 0);
+			/* Whatever the engine made of that, these must return. */
+			ibv_poll_cq(pair.a.cq, 1, &(struct ibv_wc){ 0 });
+			try_recv(&pair.b, 1, NULL, 0);
+			pair_connect(&pair);
+		}
+		expect_untouched(&pair);
+		CHECK(!ibv_destroy_qp(pair.a.qp) && !ibv_destroy_qp(pair.b.qp));
+	}
+	struct pair fresh = pair_open((struct shape){ 0 });
+
+	expect_traffic(&fresh);
+}
+
+static void management_qps(void)
+{
+	enum { SMI, GSI };
+	struct endpoint end;
+	uint64_t response[32];
+
+	endpoint_open(&end, device_a, (struct shape){ 0 });
+	struct ib_uverbs_create_qp create = {
+		.response = (uintptr_t)response,
+		.pd_handle = end.pd->handle,
+		.send_cq_handle = end.cq->handle,
+		.recv_cq_handle = end.cq->handle,
+		.max_send_wr = 1,
+		.max_recv_wr = 1,
+	};
+
+	for (create.qp_type = SMI; create.qp_type <= IBV_QPT_RC; create.qp_type++)
+		CHECK_EQ(command(end.context, IB_USER_VERBS_CMD_CREATE_QP, &create, sizeof(create), sizeof(response)),
+			 create.qp_type <= GSI ? EINVAL : 0);
+}
+
+static void privileged_qkey(void)
+{
+	struct pair pair = open_marked(IBV_QPT_UD);
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTS, .qkey = QKEY_PRIVILEGED };
+	struct ibv_send_wr wr = request(&pair, IBV_WR_SEND, 1, NULL);
+
+	CHECK_EQ(ibv_modify_qp(pair.a.qp, &attr, IBV_QP_STATE | IBV_QP_QKEY), EPERM);
+	post_recv(&pair.b, 1, 0, LENGTH);
+	wr.wr.ud.remote_qkey = QKEY + 1;
+	post_send(pair.a.qp, wr);
+	expect_no_completion(pair.b.cq);
+	/* It arrives only if the QP's own Q_Key went out in place of the privileged one. */
+	wr.wr.ud.remote_qkey = QKEY_PRIVILEGED;
+	post_send(pair.a.qp, wr);
+	expect_completion(pair.b.cq, 1, IBV_WC_SUCCESS);
+}
+
+static void memory_is_charged(void)
+{
+	const size_t limit = 1 << 20;
+	struct endpoint end;
+
+	CHECK(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit, limit }));
+	endpoint_open(&end, device_a, (struct shape){ 0 });
+	CHECK_REFUSED(ibv_reg_mr(end.pd, shared_memory(2 * limit), 2 * limit, ACCESS_ALL), ENOMEM);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct test_case cases[] = {
+		TEST_CASE(key_of_another_pd),
+		TEST_CASE(key_of_another_context),
+		TEST_CASE(srq_and_key_of_another_xrc_domain),
+		TEST_CASE(stale_key),
+		TEST_CASE(key_without_the_right),
+		TEST_CASE(kernel_dma_key),
+		TEST_CASE(range_outside_the_region),
+		TEST_CASE(request_list_passed_to_the_doorbell),
+		TEST_CASE(rubbish_in_the_rings),
+		TEST_CASE(management_qps),
+		TEST_CASE(privileged_qkey),
+		TEST_CASE(memory_is_charged),
+	};
+
+	if (!geteuid())
+		CHECK(!setgroups(0, NULL) && !setgid(NOBODY) && !setuid(NOBODY));
+	return run_cases(argc, argv, cases, ARRAY_SIZE(cases));
+}
