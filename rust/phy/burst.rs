@@ -110,10 +110,8 @@ impl<'a> Burst<'a> {
     #[inline]
     pub(crate) fn lane_bits(&self, lane: usize) -> LaneBits<'a> {
         let column = self.lanes.column(lane);
-        LaneBits {
-            words: column.and_then(|it| self.words.get(it..)).unwrap_or(&[]),
-            stride: self.lanes.count(),
-        }
+        let words = column.and_then(|it| self.words.get(it..));
+        LaneBits::new(words.unwrap_or_default(), self.lanes.count())
     }
 }
 
@@ -124,7 +122,13 @@ pub(crate) struct LaneBits<'a> {
     stride: usize,
 }
 
-impl LaneBits<'_> {
+impl<'a> LaneBits<'a> {
+    /// The first of `words` and every `stride`th after it.
+    #[inline]
+    pub(crate) fn new(words: &'a [Word], stride: usize) -> Self {
+        Self { words, stride }
+    }
+
     /// The 64 bits from `position` on, with zeros past the end.
     #[inline]
     pub(crate) fn at(&self, position: usize) -> u64 {

@@ -243,7 +243,8 @@ impl Channel {
             }
             let sent = words.get_mut(..rows.wrapping_mul(stride).wrapping_sub(column));
             let noisy = self.shape.filter(|_| self.impairments.noisy.contains(lane));
-            if let (Some(shape), Some(noise), Some(sent)) = (noisy, self.noise.get_mut(lane), sent) {
+            if let (Some(shape), Some(noise), Some(sent)) = (noisy, self.noise.get_mut(lane), sent)
+            {
                 add(&mut self.flipped, noise.corrupt(shape, sent, stride, rows));
             }
             if latest != 0 {

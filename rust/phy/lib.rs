@@ -25,18 +25,35 @@
 )]
 
 mod ber;
+mod bits;
+mod block;
 mod burst;
 mod channel;
+pub mod code8b10b;
+mod coding;
 mod counters;
+pub mod fire;
+mod lock;
 mod mode;
 mod port;
+mod receive;
+pub mod rs;
+mod scrambler;
+mod stripe;
+mod training;
+pub mod transcode;
+mod transmit;
 
 pub use ber::Ber;
 pub use burst::{Burst, Lanes, MAX_SKEW};
 pub use channel::{Channel, Impairments, MAX_ERROR_BURST};
+pub use coding::Scratch;
 pub use counters::{Counters, LaneCounters};
+pub use lock::MAX_OFFSET;
 pub use mode::{Choice, Enabled, Error, Fec, Mode, Set, Speed, Width, MAX_LANES};
-pub use port::{PhysicalState, Phy, Scratch, Transmitter};
+pub use port::{Phy, PhysicalState};
+pub use scrambler::Scrambler;
+pub use transmit::Transmitter;
 
 /// The longest frame, in bytes.
 pub const MAX_FRAME_BYTES: usize = 4416;

@@ -22,6 +22,7 @@
 
 mod copy;
 mod fold;
+pub mod lanes;
 mod vector;
 
 pub use copy::{copy, copy_raw};

@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! Encodes frames into one burst.
+
+use crate::bits::{rows, rows_mut, Writer};
+use crate::block::Control;
+use crate::burst::{Slot, Word};
+use crate::code8b10b::Symbol;
+use crate::coding::symbols::{self, Disparities};
+use crate::coding::{fire, plain, rs, with_lanes, Coding, Layout, Scramblers, WAKE_ROWS};
+use crate::{stripe::stripe, Lanes, Scratch, LINK_PACKET_BYTES, MAX_FRAME_BYTES};
+use softib_simd::Vector;
+
+/// A burst that is being written. Each group of rows is encoded as soon as it is full.
+pub struct Transmitter<'a> {
+    vector: Vector<'a>,
+    layout: &'a Layout,
+    lanes: Lanes,
+    scramblers: &'a mut Scramblers,
+    disparities: Disparities,
+    scratch: &'a mut Scratch,
+    slot: Slot<'a>,
+    /// The bits written to each lane.
+    position: usize,
+    /// The rows that frames may still take.
+    room: usize,
+    /// The blocks of each lane, or the symbols of all lanes, that wait in `scratch`.
+    staged: usize,
+    /// A bit for each staged row of data blocks.
+    data: u128,
+    empty: bool,
+}
+
+impl<'a> Transmitter<'a> {
+    /// Starts after the first `start` words of each lane.
+    #[inline]
+    pub(crate) fn new(
+        vector: Vector<'a>,
+        (layout, lanes): (&'a Layout, Lanes),
+        scramblers: &'a mut Scramblers,
+        scratch: &'a mut Scratch,
+        slot: Slot<'a>,
+        start: usize,
+    ) -> Self {
+        let words = slot.capacity(layout.lanes).saturating_sub(start);
+        let groups = words.saturating_mul(64).checked_div(layout.lane_bits);
+        let rows = groups.unwrap_or(0).wrapping_mul(layout.rows);
+        Self {
+            vector,
+            layout,
+            lanes,
+            scramblers,
+            disparities: Disparities::default(),
+            scratch,
+            slot,
+            position: start.wrapping_mul(64),
+            room: rows.saturating_sub(WAKE_ROWS),
+            staged: 0,
+            data: 0,
+            empty: true,
+        }
+    }
+
+    /// The rows that a frame takes, if it fits.
+    #[inline]
+    fn rows_for(&self, bytes: usize) -> Option<usize> {
+        let with_framing = match (self.layout.coding, bytes) {
+            (_, 0) => return None,
+            _ if bytes > MAX_FRAME_BYTES => return None,
+            (Coding::Symbols, _) => bytes.wrapping_add(2),
+            (_, LINK_PACKET_BYTES) => 1,
+            _ => bytes.wrapping_add(self.layout.row_bytes),
+        };
+        let rows = with_framing.div_ceil(self.layout.row_bytes.max(1));
+        (rows <= self.room).then_some(rows)
+    }
+
+    /// Whether a frame of this length, from 1 to [`MAX_FRAME_BYTES`], still fits.
+    #[inline]
+    pub fn fits(&self, bytes: usize) -> bool {
+        self.rows_for(bytes).is_some()
+    }
+
+    /// Whether no frame has been pushed.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.empty
+    }
+
+    /// Encodes a frame. Returns false, and writes nothing, unless it [fits](Self::fits).
+    pub fn push(&mut self, frame: &[u8]) -> bool {
+        let Some(rows) = self.rows_for(frame.len()) else {
+            return false;
+        };
+        self.room = self.room.wrapping_sub(rows);
+        match self.layout.coding {
+            Coding::Symbols => self.push_symbols(frame, rows),
+            _ => with_lanes!(self.layout.row_bytes / 8, |L| self.push_blocks::<L>(frame)),
+        }
+        self.empty = false;
+        true
+    }
+
+    /// Fills the last group with idles, and returns the burst's length in bytes: 0 if no frame was
+    /// pushed.
+    pub fn finish(mut self) -> usize {
+        if self.staged != 0 {
+            self.fill_group();
+        }
+        if self.empty {
+            return 0;
+        }
+        self.slot.seal(self.lanes, self.position.div_ceil(64))
+    }
+
+    /// Fills the group with idles and encodes it. Returns false if the slot has no room for it.
+    pub(crate) fn push_idle_group(&mut self) -> bool {
+        let fits = self.room != 0;
+        if fits {
+            self.room = self.room.saturating_sub(self.layout.rows);
+            self.empty = false;
+            self.fill_group();
+        }
+        fits
+    }
+
+    #[inline]
+    fn fill_group(&mut self) {
+        let Layout {
+            rows, row_bytes, ..
+        } = *self.layout;
+        if self.layout.coding == Coding::Symbols {
+            let end = rows.wrapping_mul(row_bytes);
+            let rest = self.scratch.symbols.get_mut(self.staged..end);
+            rest.unwrap_or_default().fill(symbols::IDLE);
+        } else {
+            let words = |rows: usize| rows.wrapping_mul(row_bytes / 8);
+            let rest = self.scratch.rows.get_mut(words(self.staged)..words(rows));
+            let idle = Word::new(Control::Idle.payload());
+            for two in rows_mut::<1>(rest.unwrap_or_default()) {
+                *two = [idle];
+            }
+        }
+        self.encode_group();
+    }
+
+    fn push_symbols(&mut self, frame: &[u8], rows: usize) {
+        let Layout { lanes, .. } = *self.layout;
+        let group = self.layout.rows.wrapping_mul(lanes);
+        let padding = (rows.wrapping_mul(lanes)).wrapping_sub(frame.len().wrapping_add(2));
+        let mut stage = |symbol| {
+            if let Some(place) = self.scratch.symbols.get_mut(self.staged) {
+                *place = symbol;
+            }
+            self.advance(1, group);
+        };
+        stage(symbols::start(frame.len()));
+        frame.iter().for_each(|&byte| stage(Symbol::data(byte)));
+        stage(Symbol::EGP);
+        (0..padding).for_each(|_| stage(Symbol::PAD));
+    }
+
+    fn push_blocks<const L: usize>(&mut self, mut frame: &[u8]) {
+        if self.empty {
+            (0..WAKE_ROWS).for_each(|_| self.push_control::<L>(Control::Idle));
+        }
+        if let Ok(packet) = frame.try_into() {
+            return self.push_control::<L>(Control::Link(packet));
+        }
+        self.push_control::<L>(Control::Start(frame.len() as u16));
+        let row_bytes = size_of::<[Word; L]>();
+        while !frame.is_empty() {
+            let free = rows_mut::<L>(&mut self.scratch.rows).get_mut(self.staged..self.layout.rows);
+            let Some(free) = free else {
+                return;
+            };
+            let split = frame.split_at_checked(size_of_val(free));
+            let (now, later) = split.unwrap_or((frame, &[]));
+            stripe(self.vector, now, free);
+            let rows = now.len().div_ceil(row_bytes);
+            self.data |= !(u128::MAX << (rows % 128)) << (self.staged % 128);
+            self.advance(rows, self.layout.rows);
+            frame = later;
+        }
+    }
+
+    #[inline(always)]
+    fn push_control<const L: usize>(&mut self, control: Control) {
+        if let Some(row) = rows_mut(&mut self.scratch.rows).get_mut(self.staged) {
+            *row = [Word::new(control.payload()); L];
+        }
+        self.advance(1, self.layout.rows);
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, count: usize, full: usize) {
+        self.staged = self.staged.wrapping_add(count);
+        if self.staged >= full {
+            self.encode_group();
+        }
+    }
+
+    #[inline(never)]
+    fn encode_group(&mut self) {
+        with_lanes!(self.layout.lanes, |L| self.encode::<L>());
+        self.position = self.position.wrapping_add(self.layout.lane_bits);
+        (self.staged, self.data) = (0, 0);
+    }
+
+    #[inline(always)]
+    fn encode<const L: usize>(&mut self) {
+        let wire = rows_mut::<L>(self.slot.words).get_mut(self.position / 64..);
+        let (wire, scratch) = (wire.unwrap_or_default(), &mut *self.scratch);
+        let (vector, data, scramblers) = (self.vector, self.data, &mut *self.scramblers);
+        match self.layout.coding {
+            Coding::Fire => {
+                fire::encode(vector, rows(&scratch.rows), data as u32, scramblers, wire)
+            }
+            Coding::Plain => plain::encode(rows(&scratch.rows), data as u32, scramblers, wire),
+            Coding::Symbols => symbols::encode(&scratch.symbols, &mut self.disparities, wire),
+            Coding::Rs(code) => {
+                let word = &mut scratch.codeword;
+                rs::encode(vector, code, &scratch.rows, data, &mut scramblers[0], word);
+                rs::deal(code, word, Writer::new(wire, self.position % 64));
+            }
+        }
+    }
+}
