@@ -50,9 +50,9 @@ impl DeviceMemory {
         Ok(offset + HEADER_BYTES)
     }
 
-    /// The same for a copy, which hardware wants on a 4-byte boundary.
+    /// The same for a copy, which hardware wants in whole 4-byte words.
     pub(crate) fn locate_copy(&self, offset: u64, length: usize) -> Result<usize> {
-        ensure(offset % 4 == 0, EINVAL)?;
+        ensure(offset % 4 == 0 && length % 4 == 0, EINVAL)?;
         Ok(self.locate(offset, length)? as usize)
     }
 }

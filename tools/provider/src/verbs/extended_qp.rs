@@ -19,6 +19,9 @@ type QpEx = *mut c::ibv_qp_ex;
 
 /// A method that stages a request for `$operation`.
 macro_rules! builder {
+    (|| $operation:expr) => {
+        builder!(| | $operation)
+    };
     (|$($argument:ident: $type:ty),*| $operation:expr) => {
         setter!(|qp, queue, $($argument: $type),*| queue.begin((*qp).wr_id, (*qp).wr_flags, &$operation))
     };
