@@ -41,14 +41,15 @@ static void exchange(struct endpoint *end, struct ibv_qp **qps, bool xrc, int si
 		struct ibv_sge sge = sge_at(end, offset, LENGTH);
 
 		pattern_fill(end->buffer + offset, LENGTH, pattern(side, rank, peer));
-		post_send(qps[xrc ? 0 : peer], (struct ibv_send_wr){
-			.opcode = IBV_WR_SEND_WITH_IMM,
-			.imm_data = rank,
-			.sg_list = &sge,
-			.num_sge = 1,
-			.send_flags = IBV_SEND_SIGNALED,
-			.qp_type.xrc.remote_srqn = board->members[!side][peer].srq_number,
-		});
+		post_send(qps[xrc ? 0 : peer],
+			  (struct ibv_send_wr){
+				  .opcode = IBV_WR_SEND_WITH_IMM,
+				  .imm_data = rank,
+				  .sg_list = &sge,
+				  .num_sge = 1,
+				  .send_flags = IBV_SEND_SIGNALED,
+				  .qp_type.xrc.remote_srqn = board->members[!side][peer].srq_number,
+			  });
 	}
 	for (size_t i = 0; i < 2 * processes; i++) {
 		struct ibv_wc wc = next_completion(end->cq);
@@ -58,7 +59,8 @@ static void exchange(struct endpoint *end, struct ibv_qp **qps, bool xrc, int si
 			continue;
 		CHECK(wc.imm_data < processes && !heard[wc.imm_data]);
 		heard[wc.imm_data] = true;
-		pattern_check(end->buffer + wc.wr_id * LENGTH, LENGTH, pattern(!side, wc.imm_data, rank));
+		pattern_check(end->buffer + wc.wr_id * LENGTH, LENGTH,
+			      pattern(!side, wc.imm_data, rank));
 	}
 	for (size_t peer = 0; peer < processes; peer++)
 		CHECK(heard[peer]);
@@ -78,7 +80,9 @@ static void take_part(bool xrc, int side, size_t rank, int domain)
 		endpoint_add_srq(&end);
 	self->qps = xrc ? 2 : processes;
 	for (size_t i = 0; i < self->qps; i++) {
-		qps[i] = qp_create(&end, !xrc ? IBV_QPT_RC : i ? IBV_QPT_XRC_RECV : IBV_QPT_XRC_SEND);
+		qps[i] = qp_create(&end, !xrc ? IBV_QPT_RC :
+					 i    ? IBV_QPT_XRC_RECV :
+						IBV_QPT_XRC_SEND);
 		self->qpns[i] = qps[i]->qp_num;
 	}
 	for (size_t peer = 0; peer < processes; peer++)
@@ -89,7 +93,8 @@ static void take_part(bool xrc, int side, size_t rank, int domain)
 	pthread_barrier_wait(&board->barrier);
 
 	for (size_t i = 0; i < self->qps; i++)
-		qp_connect(&end, qps[i], peers->lid, xrc ? peers[rank].qpns[!i] : peers[i].qpns[rank]);
+		qp_connect(&end, qps[i], peers->lid,
+			   xrc ? peers[rank].qpns[!i] : peers[i].qpns[rank]);
 	pthread_barrier_wait(&board->barrier);
 
 	exchange(&end, qps, xrc, side, rank);
@@ -102,7 +107,8 @@ static void run(bool xrc)
 	size_t qps = 0, ring_bytes = 0;
 
 	board = shared_memory(sizeof(*board));
-	CHECK(!pthread_barrierattr_init(&shared) && !pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED));
+	CHECK(!pthread_barrierattr_init(&shared) &&
+	      !pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED));
 	CHECK(!pthread_barrier_init(&board->barrier, &shared, 2 * processes));
 	for (int side = 0; side < 2; side++) {
 		FILE *domain = tmpfile();
@@ -121,8 +127,8 @@ static void run(bool xrc)
 		qps += board->members[0][rank].qps;
 		ring_bytes += board->members[0][rank].ring_bytes;
 	}
-	printf("# %s, for each HCA: processes=%zu qps=%zu ring_kib=%zu\n", xrc ? "XRC" : "RC", processes, qps,
-	       ring_bytes / 1024);
+	printf("# %s, for each HCA: processes=%zu qps=%zu ring_kib=%zu\n", xrc ? "XRC" : "RC",
+	       processes, qps, ring_bytes / 1024);
 }
 
 static void over_rc(void)

@@ -9,7 +9,7 @@
 #include <getopt.h>
 #include <inttypes.h>
 
-#define USAGE                                                                                 \
+#define USAGE                                                                                      \
 	"usage: transfer [--transport rc|xrc|uc|ud] [--op send|write|read|atomic|all] [--size N] " \
 	"[--count N] [--seed N] DEV_A DEV_B"
 
@@ -61,8 +61,9 @@ static uint64_t counter(const struct transfer *t, uint64_t message)
 
 static void start(struct transfer *t, enum op op, uint64_t message)
 {
-	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND_WITH_IMM, IBV_WR_RDMA_WRITE_WITH_IMM,
-						      IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD };
+	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND_WITH_IMM,
+						      IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_RDMA_READ,
+						      IBV_WR_ATOMIC_FETCH_AND_ADD };
 	struct endpoint *a = &t->pair.a, *b = &t->pair.b;
 	size_t offset = slot(t, message);
 	struct ibv_sge sge = sge_at(a, offset, op == ATOMIC ? 8 : t->size);
@@ -75,7 +76,8 @@ static void start(struct transfer *t, enum op op, uint64_t message)
 	} else if (op == ATOMIC) {
 		wr.wr.atomic.compare_add = counter(t, message + 1) - counter(t, message);
 	} else {
-		pattern_fill((op == READ ? b : a)->buffer + offset, t->size, pattern(t, op, message));
+		pattern_fill((op == READ ? b : a)->buffer + offset, t->size,
+			     pattern(t, op, message));
 	}
 	if (op == WRITE || op == READ)
 		wr.wr.rdma.remote_addr += offset;
@@ -101,7 +103,8 @@ static void finish(struct transfer *t, enum op op, uint64_t message)
 
 		CHECK(wc.wc_flags & IBV_WC_WITH_IMM);
 		if (be32toh(wc.imm_data) != message)
-			fail("message %" PRIu32 " arrived in place of message %" PRIu64, be32toh(wc.imm_data), message);
+			fail("message %" PRIu32 " arrived in place of message %" PRIu64,
+			     be32toh(wc.imm_data), message);
 		CHECK_EQ(wc.byte_len, t->header + t->size);
 		pattern_check(b->buffer + offset + t->header, t->size, pattern(t, op, message));
 	}
@@ -144,11 +147,16 @@ static enum op parse_op(const char *name)
 static struct transfer parse(int argc, char **argv)
 {
 	static const struct option options[] = {
-		{ "transport", required_argument, NULL, 't' }, { "op", required_argument, NULL, 'o' },
-		{ "size", required_argument, NULL, 's' },      { "count", required_argument, NULL, 'c' },
-		{ "seed", required_argument, NULL, 'r' },      { 0 },
+		{ "transport", required_argument, NULL, 't' },
+		{ "op", required_argument, NULL, 'o' },
+		{ "size", required_argument, NULL, 's' },
+		{ "count", required_argument, NULL, 'c' },
+		{ "seed", required_argument, NULL, 'r' },
+		{ 0 },
 	};
-	struct transfer t = { .transport = transports, .op = ALL, .size = UINT64_MAX, .count = 256, .seed = 1 };
+	struct transfer t = {
+		.transport = transports, .op = ALL, .size = UINT64_MAX, .count = 256, .seed = 1
+	};
 
 	for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
 		if (option == 't')
@@ -185,7 +193,8 @@ int main(int argc, char **argv)
 	t.window = WINDOW_BYTES / t.slot_bytes ?: 1;
 	if (t.window > MAX_WINDOW)
 		t.window = MAX_WINDOW;
-	t.pair = pair_open((struct shape){ t.transport->type, .bytes = t.window * t.slot_bytes, .depth = t.window });
+	t.pair = pair_open((struct shape){ t.transport->type, .bytes = t.window * t.slot_bytes,
+					   .depth = t.window });
 	unsigned int mtu = 128u << t.pair.a.port.active_mtu;
 
 	if (t.header && t.size > mtu)
@@ -195,7 +204,7 @@ int main(int argc, char **argv)
 	for (enum op op = SEND; op <= t.transport->last_op; op++)
 		if (t.op == ALL || t.op == op)
 			bytes += run(&t, op);
-	printf("transport=%s op=%s bytes=%" PRIu64 " seconds=%.3f data=intact\n", t.transport->name, op_names[t.op],
-	       bytes, seconds() - began);
+	printf("transport=%s op=%s bytes=%" PRIu64 " seconds=%.3f data=intact\n", t.transport->name,
+	       op_names[t.op], bytes, seconds() - began);
 	return 0;
 }

@@ -59,7 +59,10 @@ static void xrc_target_outlives_its_creator(void)
 /* The requester waits as long as the NAK says, which shows what it carried. */
 static void xrc_target_takes_a_new_rnr_timer(void)
 {
-	const struct { uint8_t code; double seconds; } timer = { 31, 0.49152 };
+	const struct {
+		uint8_t code;
+		double seconds;
+	} timer = { 31, 0.49152 };
 	struct pair pair = pair_open((struct shape){ IBV_QPT_XRC_SEND, .rnr_retry = 1 });
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTS, .min_rnr_timer = timer.code };
 

@@ -74,8 +74,9 @@ static void key_of_another_pd(void)
 {
 	struct pair pair = open_marked(IBV_QPT_RC);
 
-	expect_keys_refused(&pair, register_again(&pair.a, ibv_alloc_pd(pair.a.context), ACCESS_ALL)->lkey,
-			    register_again(&pair.b, ibv_alloc_pd(pair.b.context), ACCESS_ALL)->rkey);
+	expect_keys_refused(
+		&pair, register_again(&pair.a, ibv_alloc_pd(pair.a.context), ACCESS_ALL)->lkey,
+		register_again(&pair.b, ibv_alloc_pd(pair.b.context), ACCESS_ALL)->rkey);
 }
 
 /* To the kernel, a second context is what another process has. */
@@ -158,7 +159,9 @@ static void range_outside_the_region(void)
 	struct pair pair = open_marked(IBV_QPT_RC);
 	const uint64_t a = (uintptr_t)pair.a.buffer, b = (uintptr_t)pair.b.buffer;
 	const uint64_t past_the_end = pair.a.shape.bytes - LENGTH + 1, wraps = -LENGTH / 2;
-	const uint64_t addresses[][2] = { { a - 1, b - 1 }, { a + past_the_end, b + past_the_end }, { wraps, wraps } };
+	const uint64_t addresses[][2] = { { a - 1, b - 1 },
+					  { a + past_the_end, b + past_the_end },
+					  { wraps, wraps } };
 
 	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
 		expect_local_refusal(&pair, addresses[i][0], pair.a.mr->lkey);
@@ -168,9 +171,11 @@ static void range_outside_the_region(void)
 }
 
 /* Runs a uverbs command, which libibverbs would not send, and returns its errno. */
-static int command(struct ibv_context *context, uint32_t number, const void *body, size_t size, size_t response_size)
+static int command(struct ibv_context *context, uint32_t number, const void *body, size_t size,
+		   size_t response_size)
 {
-	struct ib_uverbs_cmd_hdr header = { number, (sizeof(header) + size) / 4, response_size / 4 };
+	struct ib_uverbs_cmd_hdr header = { number, (sizeof(header) + size) / 4,
+					    response_size / 4 };
 	uint8_t bytes[sizeof(header) + size];
 
 	memcpy(bytes, &header, sizeof(header));
@@ -193,13 +198,14 @@ static int doorbell(struct ibv_qp *qp, const struct ib_uverbs_send_wr *wr)
 	memcpy(body, &post, sizeof(post));
 	if (wr)
 		memcpy(body + sizeof(post), wr, sizeof(*wr));
-	return command(qp->context, IB_USER_VERBS_CMD_POST_SEND, body, wr ? sizeof(body) : sizeof(post),
-		       sizeof(response));
+	return command(qp->context, IB_USER_VERBS_CMD_POST_SEND, body,
+		       wr ? sizeof(body) : sizeof(post), sizeof(response));
 }
 
 static void request_list_passed_to_the_doorbell(void)
 {
-	const struct ib_uverbs_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED };
+	const struct ib_uverbs_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE,
+					      .send_flags = IBV_SEND_SIGNALED };
 	struct pair pair = open_marked(IBV_QPT_RC);
 
 	CHECK_EQ(doorbell(pair.a.qp, NULL), 0);
@@ -258,7 +264,8 @@ static void management_qps(void)
 	};
 
 	for (create.qp_type = SMI; create.qp_type <= IBV_QPT_RC; create.qp_type++)
-		CHECK_EQ(command(end.context, IB_USER_VERBS_CMD_CREATE_QP, &create, sizeof(create), sizeof(response)),
+		CHECK_EQ(command(end.context, IB_USER_VERBS_CMD_CREATE_QP, &create, sizeof(create),
+				 sizeof(response)),
 			 create.qp_type <= GSI ? EINVAL : 0);
 }
 

@@ -21,7 +21,8 @@ static void larger_queues_are_refused(void)
 		{ 1, 1, max->max_sge + 1, 1, 0 },   { 1, 1, 1, max->max_sge + 1, 0 },
 		{ 1, 1, 1, 1, MAX_INLINE + 1 },
 	};
-	const struct ibv_srq_attr srqs[] = { { max->max_srq_wr + 1, 1, 0 }, { 1, max->max_srq_sge + 1, 0 } };
+	const struct ibv_srq_attr srqs[] = { { max->max_srq_wr + 1, 1, 0 },
+					     { 1, max->max_srq_sge + 1, 0 } };
 
 	for (size_t i = 0; i < ARRAY_SIZE(caps); i++) {
 		struct ibv_qp_init_attr_ex init = qp_attributes(&end, IBV_QPT_RC);
@@ -30,7 +31,9 @@ static void larger_queues_are_refused(void)
 		CHECK_REFUSED(ibv_create_qp_ex(end.context, &init), EINVAL);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(srqs); i++)
-		CHECK_REFUSED(ibv_create_srq(end.pd, &(struct ibv_srq_init_attr){ .attr = srqs[i] }), EINVAL);
+		CHECK_REFUSED(ibv_create_srq(end.pd,
+					     &(struct ibv_srq_init_attr){ .attr = srqs[i] }),
+			      EINVAL);
 }
 
 static void fill_queues(struct shape shape)
@@ -149,7 +152,9 @@ static void max_qp_rd_atom(void)
 	CHECK_EQ(ibv_modify_qp(pair.a.qp, &attr, IBV_QP_STATE | IBV_QP_MAX_DEST_RD_ATOMIC), EINVAL);
 	attr.max_rd_atomic--;
 	attr.max_dest_rd_atomic--;
-	CHECK_EQ(ibv_modify_qp(pair.a.qp, &attr, IBV_QP_STATE | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC), 0);
+	CHECK_EQ(ibv_modify_qp(pair.a.qp, &attr,
+			       IBV_QP_STATE | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC),
+		 0);
 }
 
 static void longer_message_is_refused(void)
@@ -190,11 +195,15 @@ static void max_dm_size(void)
 	uint8_t tail[64];
 
 	CHECK(!ibv_query_device_ex(context, NULL, &max));
-	CHECK_REFUSED(ibv_alloc_dm(context, &(struct ibv_alloc_dm_attr){ .length = max.max_dm_size + 1 }), ENOMEM);
-	struct ibv_dm *dm = ibv_alloc_dm(context, &(struct ibv_alloc_dm_attr){ .length = max.max_dm_size });
+	CHECK_REFUSED(ibv_alloc_dm(context,
+				   &(struct ibv_alloc_dm_attr){ .length = max.max_dm_size + 1 }),
+		      ENOMEM);
+	struct ibv_dm *dm =
+		ibv_alloc_dm(context, &(struct ibv_alloc_dm_attr){ .length = max.max_dm_size });
 
 	CHECK(dm);
-	struct ibv_mr *mr = ibv_reg_dm_mr(pair.b.pd, dm, 0, max.max_dm_size, ACCESS_ALL | IBV_ACCESS_ZERO_BASED);
+	struct ibv_mr *mr = ibv_reg_dm_mr(pair.b.pd, dm, 0, max.max_dm_size,
+					  ACCESS_ALL | IBV_ACCESS_ZERO_BASED);
 	struct ibv_sge sge = sge_at(&pair.a, 0, sizeof(tail));
 	struct ibv_send_wr wr = request(&pair, IBV_WR_RDMA_WRITE, 1, &sge);
 

@@ -46,7 +46,8 @@ static bool exits_cleanly(pid_t child)
 
 	CHECK(waitpid(child, &status, 0) > 0);
 	if (WIFSIGNALED(status))
-		printf("# %s\n", WTERMSIG(status) == SIGALRM ? "timed out" : strsignal(WTERMSIG(status)));
+		printf("# %s\n",
+		       WTERMSIG(status) == SIGALRM ? "timed out" : strsignal(WTERMSIG(status)));
 	return !status;
 }
 
@@ -125,7 +126,8 @@ uint64_t parse_number(const char *name, const char *text, uint64_t least, uint64
 	uint64_t value = strtoull(text, &end, 10);
 
 	if (errno || *text < '0' || *text > '9' || *end || value < least || value > most)
-		fail("%s is '%s', not a number from %" PRIu64 " to %" PRIu64, name, text, least, most);
+		fail("%s is '%s', not a number from %" PRIu64 " to %" PRIu64, name, text, least,
+		     most);
 	return value;
 }
 
@@ -156,7 +158,8 @@ void pattern_check(const void *buffer, size_t length, uint64_t seed)
 		else
 			memcpy(&actual, (const char *)buffer + offset, length - offset);
 		if (actual != expected)
-			fail("wrong data at byte %zu of %zu (pattern %" PRIu64 "): %016" PRIx64 ", not %016" PRIx64,
+			fail("wrong data at byte %zu of %zu (pattern %" PRIu64 "): %016" PRIx64
+			     ", not %016" PRIx64,
 			     offset, length, seed, actual, expected);
 	}
 }
@@ -216,7 +219,8 @@ void endpoint_open(struct endpoint *end, const char *device, struct shape shape)
 
 void endpoint_add_srq(struct endpoint *end)
 {
-	struct ibv_srq_init_attr init = { .attr = { .max_wr = end->shape.depth, .max_sge = end->shape.sge } };
+	struct ibv_srq_init_attr init = { .attr = { .max_wr = end->shape.depth,
+						    .max_sge = end->shape.sge } };
 
 	CHECK(end->srq = ibv_create_srq(end->pd, &init));
 }
@@ -232,8 +236,8 @@ void endpoint_add_xrc_srq(struct endpoint *end, int fd)
 	CHECK(end->xrcd = ibv_open_xrcd(end->context, &domain));
 	struct ibv_srq_init_attr_ex init = {
 		.attr = { .max_wr = end->shape.depth, .max_sge = end->shape.sge },
-		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD | IBV_SRQ_INIT_ATTR_XRCD |
-			     IBV_SRQ_INIT_ATTR_CQ,
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+			     IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
 		.srq_type = IBV_SRQT_XRC,
 		.pd = end->pd,
 		.xrcd = end->xrcd,
@@ -257,7 +261,8 @@ struct ibv_qp_init_attr_ex qp_attributes(const struct endpoint *end, enum ibv_qp
 	init.comp_mask = IBV_QP_INIT_ATTR_PD;
 	init.pd = end->pd;
 	init.send_cq = end->cq;
-	init.cap = (struct ibv_qp_cap){ shape->depth, shape->depth, shape->sge, shape->sge, shape->inline_bytes };
+	init.cap = (struct ibv_qp_cap){ shape->depth, shape->depth, shape->sge, shape->sge,
+					shape->inline_bytes };
 	if (type != IBV_QPT_XRC_SEND) {
 		init.recv_cq = end->cq;
 		init.srq = end->srq;
@@ -280,7 +285,8 @@ void qp_connect(const struct endpoint *end, struct ibv_qp *qp, uint16_t lid, uin
 	struct ibv_qp_attr attr = {
 		.port_num = PORT,
 		.qkey = QKEY,
-		.qp_access_flags = qp->qp_type == IBV_QPT_UC ? IBV_ACCESS_REMOTE_WRITE : ACCESS_REMOTE,
+		.qp_access_flags = qp->qp_type == IBV_QPT_UC ? IBV_ACCESS_REMOTE_WRITE :
+							       ACCESS_REMOTE,
 		.ah_attr = { .dlid = lid, .port_num = PORT },
 		.path_mtu = end->port.active_mtu,
 		.dest_qp_num = qpn,
@@ -303,7 +309,8 @@ void qp_connect(const struct endpoint *end, struct ibv_qp *qp, uint16_t lid, uin
 	}
 	if (qp->qp_type != IBV_QPT_UD && qp->qp_type != IBV_QPT_UC) {
 		masks[1] |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-		masks[2] |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+		masks[2] |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+			    IBV_QP_MAX_QP_RD_ATOMIC;
 	}
 	for (size_t step = 0; step < ARRAY_SIZE(masks); step++) {
 		attr.qp_state = IBV_QPS_INIT + step;
@@ -331,7 +338,8 @@ struct pair pair_open(struct shape shape)
 	a->qp = qp_create(a, a->shape.type);
 	b->qp = qp_create(b, xrc ? IBV_QPT_XRC_RECV : b->shape.type);
 	if (shape.type == IBV_QPT_UD)
-		CHECK(a->ah = ibv_create_ah(a->pd, &(struct ibv_ah_attr){ .dlid = b->port.lid, .port_num = PORT }));
+		CHECK(a->ah = ibv_create_ah(a->pd, &(struct ibv_ah_attr){ .dlid = b->port.lid,
+									  .port_num = PORT }));
 	pair_connect(&pair);
 	return pair;
 }
@@ -351,7 +359,8 @@ struct ibv_sge sge_at(const struct endpoint *end, size_t offset, uint32_t length
 	return (struct ibv_sge){ (uintptr_t)end->buffer + offset, length, end->mr->lkey };
 }
 
-struct ibv_send_wr request(const struct pair *pair, enum ibv_wr_opcode opcode, uint64_t id, struct ibv_sge *sge)
+struct ibv_send_wr request(const struct pair *pair, enum ibv_wr_opcode opcode, uint64_t id,
+			   struct ibv_sge *sge)
 {
 	const struct endpoint *b = &pair->b;
 	struct ibv_send_wr wr = {
@@ -389,7 +398,8 @@ int try_send(struct ibv_qp *qp, struct ibv_send_wr wr)
 int try_recv(const struct endpoint *end, uint64_t id, struct ibv_sge *sges, int count)
 {
 	struct ibv_recv_wr wr = { .wr_id = id, .sg_list = sges, .num_sge = count }, *bad = NULL;
-	int error = end->srq ? ibv_post_srq_recv(end->srq, &wr, &bad) : ibv_post_recv(end->qp, &wr, &bad);
+	int error = end->srq ? ibv_post_srq_recv(end->srq, &wr, &bad) :
+			       ibv_post_recv(end->qp, &wr, &bad);
 
 	CHECK(!error || bad == &wr);
 	return error;
@@ -427,7 +437,8 @@ struct ibv_wc next_completion(struct ibv_cq *cq)
 	struct ibv_wc wc;
 
 	if (!poll_for(cq, &wc, PATIENCE_MS))
-		fail("no completion on %s in %d ms", ibv_get_device_name(cq->context->device), PATIENCE_MS);
+		fail("no completion on %s in %d ms", ibv_get_device_name(cq->context->device),
+		     PATIENCE_MS);
 	return wc;
 }
 
@@ -436,8 +447,9 @@ struct ibv_wc expect_completion(struct ibv_cq *cq, uint64_t id, enum ibv_wc_stat
 	struct ibv_wc wc = next_completion(cq);
 
 	if (wc.wr_id != id || wc.status != status)
-		fail("request %" PRIu64 " completed with '%s'; expected request %" PRIu64 " with '%s'", wc.wr_id,
-		     ibv_wc_status_str(wc.status), id, ibv_wc_status_str(status));
+		fail("request %" PRIu64 " completed with '%s'; expected request %" PRIu64
+		     " with '%s'",
+		     wc.wr_id, ibv_wc_status_str(wc.status), id, ibv_wc_status_str(status));
 	return wc;
 }
 
@@ -446,7 +458,8 @@ void expect_no_completion(struct ibv_cq *cq)
 	struct ibv_wc wc;
 
 	if (poll_for(cq, &wc, QUIET_MS))
-		fail("request %" PRIu64 " completed unexpectedly, with '%s'", wc.wr_id, ibv_wc_status_str(wc.status));
+		fail("request %" PRIu64 " completed unexpectedly, with '%s'", wc.wr_id,
+		     ibv_wc_status_str(wc.status));
 }
 
 bool await_event(struct ibv_context *context, enum ibv_event_type type, int milliseconds)

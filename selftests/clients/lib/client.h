@@ -29,23 +29,24 @@
 
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-#define CHECK(condition)                                                                   \
-	((condition) ? (void)0 :                                                           \
-		       fail("%s:%d: not true: %s (errno %d)", __FILE__, __LINE__, #condition, errno))
+#define CHECK(condition)   \
+	((condition) ?     \
+		 (void)0 : \
+		 fail("%s:%d: not true: %s (errno %d)", __FILE__, __LINE__, #condition, errno))
 
-#define CHECK_EQ(actual, expected)                                                         \
-	do {                                                                               \
-		long long actual_ = (actual), expected_ = (expected);                      \
-		if (actual_ != expected_)                                                  \
-			fail("%s:%d: %s is %lld, not %lld", __FILE__, __LINE__, #actual,   \
-			     actual_, expected_);                                          \
+#define CHECK_EQ(actual, expected)                                                                \
+	do {                                                                                      \
+		long long actual_ = (actual), expected_ = (expected);                             \
+		if (actual_ != expected_)                                                         \
+			fail("%s:%d: %s is %lld, not %lld", __FILE__, __LINE__, #actual, actual_, \
+			     expected_);                                                          \
 	} while (0)
 
 /* For a verb that makes an object. */
-#define CHECK_REFUSED(call, error)                                                         \
-	do {                                                                               \
-		CHECK(!(call));                                                            \
-		CHECK_EQ(errno, error);                                                    \
+#define CHECK_REFUSED(call, error)      \
+	do {                            \
+		CHECK(!(call));         \
+		CHECK_EQ(errno, error); \
 	} while (0)
 
 struct test_case {
@@ -129,7 +130,8 @@ void pair_connect(struct pair *pair);
 
 struct ibv_sge sge_at(const struct endpoint *end, size_t offset, uint32_t length);
 /* A signalled request from a to b. Its remote address is the start of b's buffer. */
-struct ibv_send_wr request(const struct pair *pair, enum ibv_wr_opcode opcode, uint64_t id, struct ibv_sge *sge);
+struct ibv_send_wr request(const struct pair *pair, enum ibv_wr_opcode opcode, uint64_t id,
+			   struct ibv_sge *sge);
 int try_send(struct ibv_qp *qp, struct ibv_send_wr wr);
 /* Posts to the endpoint's SRQ if it has one. */
 int try_recv(const struct endpoint *end, uint64_t id, struct ibv_sge *sges, int count);
