@@ -70,7 +70,7 @@ impl Link {
         transmitter.begin();
         fill(&mut transmitter);
         let mut len = transmitter.finish();
-        if training {
+        if training && !slot.is_empty() {
             len = self.phy.train(vector, scratch, slot);
             self.follow_phy();
         }

@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! The link layer's tests: its CRCs and text, and two ports on a virtual clock.
+
+mod capture;
+mod crc;
+mod credit;
+mod fault;
+mod pair;
+mod states;
+mod text;
+mod traffic;
