@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! `softib capture`: the module's records as a pcap file, or as a lane's raw bits.
+
+use std::{
+    fs::File,
+    io::{self, BufReader, BufWriter, Read, Write},
+    path::PathBuf,
+    sync::{
+        atomic::Ordering,
+        mpsc::{self, Receiver, RecvTimeoutError},
+    },
+    thread,
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{bail, ensure, Context, Result};
+use byteorder_slice::LittleEndian;
+use nix::time::{clock_gettime, ClockId};
+use pcap_file::{
+    pcap::{PcapHeader, PcapPacket},
+    DataLink, Endianness, PcapError, TsResolution,
+};
+use softib_link::{
+    capture::{Direction, Header, Kind, Tap},
+    PortName,
+};
+
+use crate::{fabric::Fabric, process};
+
+const DEVICE: &str = "/dev/softib-capture";
+const QUEUED_RECORDS: usize = 4096;
+const READ_BYTES: usize = 1 << 20;
+/// After this much silence the output is flushed, and an interrupted capture ends.
+const QUIET: Duration = Duration::from_millis(100);
+/// How long an interrupted capture goes on writing what is queued.
+const DRAIN_LIMIT: Duration = Duration::from_secs(2);
+
+const ERF_HEADER_BYTES: usize = 16;
+const ERF_INFINIBAND: u8 = 21;
+const ERF_INFINIBAND_LINK: u8 = 25;
+const ERF_VARYING_LENGTH: u8 = 4;
+const SNAP_BYTES: u32 = 65535;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The port, such as softib0:1
+    port: PortName,
+    /// Where to write, or - for standard output
+    #[arg(short, long, value_name = "FILE")]
+    write: PathBuf,
+    /// Record this lane's transmitted bits instead of packets
+    #[arg(long, value_parser = clap::value_parser!(u8).range(0..=11))]
+    lane: Option<u8>,
+}
+
+type Record = (Header, Vec<u8>);
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let (port, tap) = (args.port, args.lane.map_or(Tap::Packets, Tap::Lane));
+    let fabric = Fabric::read()?;
+    if let Tap::Lane(lane) = tap {
+        let settings = fabric.cable(port)?.settings;
+        let lanes = settings.mode().width().lanes();
+        ensure!(
+            settings.coding(),
+            "{port} has an ideal cable, with no lanes: set --coding on"
+        );
+        ensure!(
+            usize::from(lane) < lanes,
+            "invalid lane {lane}: expected 0 to {}",
+            lanes - 1
+        );
+    }
+    let lost_before = fabric.port(port)?.status.counters.capture_lost;
+    let interrupted = process::catch_interrupts()?;
+    let records = open(port, tap)?;
+    let file: Box<dyn Write> = match args.write.to_str() {
+        Some("-") => Box::new(io::stdout()),
+        _ => Box::new(File::create(&args.write).with_context(|| args.write.display().to_string())?),
+    };
+    let boot = SystemTime::UNIX_EPOCH.elapsed()?;
+    let boot = boot.saturating_sub(clock_gettime(ClockId::CLOCK_MONOTONIC)?.into());
+    let mut output = Output::new(
+        BufWriter::with_capacity(READ_BYTES, file),
+        tap,
+        boot,
+        lost_before,
+    )?;
+    eprintln!("softib: capturing {tap} of {port} until interrupted");
+    match output.copy(&records, || interrupted.load(Ordering::Relaxed)) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => bail!(error),
+        _ => {}
+    }
+    // Losses after the last record show only in the port's total, if the port is still there.
+    let total = Fabric::read().and_then(|it| Ok(it.port(port)?.status.counters.capture_lost));
+    let lost = total.unwrap_or(0).max(output.lost) - lost_before;
+    let unit = if tap == Tap::Packets {
+        "packets"
+    } else {
+        "bursts"
+    };
+    eprintln!("softib: {} {unit} captured, {lost} lost", output.records);
+    Ok(())
+}
+
+/// Reads the device on a thread of its own, so that a signal need not interrupt a read.
+fn open(port: PortName, tap: Tap) -> Result<Receiver<io::Result<Record>>> {
+    let device = File::options().read(true).write(true).open(DEVICE);
+    let mut device = device.with_context(|| format!("cannot open {DEVICE}"))?;
+    (device.write_all(format!("{port} {tap}\n").as_bytes()))
+        .with_context(|| format!("cannot capture {port} (is another capture running there?)"))?;
+    let (sender, receiver) = mpsc::sync_channel(QUEUED_RECORDS);
+    let mut device = BufReader::with_capacity(READ_BYTES, device);
+    thread::spawn(move || while sender.send(read_record(&mut device)).is_ok() {});
+    Ok(receiver)
+}
+
+fn read_record(stream: &mut impl Read) -> io::Result<Record> {
+    let mut header = [0; Header::BYTES];
+    stream.read_exact(&mut header)?;
+    let header = Header::parse(&header).ok_or(io::ErrorKind::InvalidData)?;
+    let mut bytes = vec![0; header.len as usize];
+    stream.read_exact(&mut bytes)?;
+    Ok((header, bytes))
+}
+
+struct Output<W> {
+    file: W,
+    /// The wall-clock time at which the monotonic clock was zero.
+    boot: Duration,
+    /// The port's total of lost records, as of the last one that was not.
+    lost: u64,
+    records: u64,
+}
+
+impl<W: Write> Output<W> {
+    fn new(mut file: W, tap: Tap, boot: Duration, lost: u64) -> io::Result<Self> {
+        if tap == Tap::Packets {
+            let header = PcapHeader {
+                snaplen: SNAP_BYTES,
+                datalink: DataLink::ERF,
+                ts_resolution: TsResolution::NanoSecond,
+                endianness: Endianness::Little,
+                ..PcapHeader::default()
+            };
+            header.write_to(&mut file).map_err(io_error)?;
+        }
+        file.flush()?;
+        Ok(Self {
+            file,
+            boot,
+            lost,
+            records: 0,
+        })
+    }
+
+    /// Writes records until the port goes away, or the user interrupts and the queue is empty.
+    fn copy(
+        &mut self,
+        records: &Receiver<io::Result<Record>>,
+        interrupted: impl Fn() -> bool,
+    ) -> io::Result<()> {
+        let mut stopping: Option<Instant> = None;
+        while stopping.is_none_or(|since| since.elapsed() < DRAIN_LIMIT) {
+            stopping = stopping.or(interrupted().then(Instant::now));
+            match records.recv_timeout(QUIET) {
+                Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => break,
+                Ok(record) => self.write(&record?)?,
+                Err(RecvTimeoutError::Timeout) if stopping.is_none() => self.file.flush()?,
+                Err(_) => break,
+            }
+        }
+        self.file.flush()
+    }
+
+    fn write(&mut self, (header, bytes): &Record) -> io::Result<()> {
+        let lost = header
+            .lost
+            .saturating_sub(std::mem::replace(&mut self.lost, header.lost));
+        self.records += 1;
+        let erf_type = match header.kind {
+            Kind::LaneBits => return self.file.write_all(bytes),
+            Kind::Packet => ERF_INFINIBAND,
+            Kind::FlowControl => ERF_INFINIBAND_LINK,
+        };
+        let time = self.boot + Duration::from_nanos(header.time);
+        let fixed_point = ((time.as_nanos() << 32) / 1_000_000_000) as u64;
+        let interface = u8::from(header.direction == Direction::Received);
+        let len = ERF_HEADER_BYTES + bytes.len().max(8);
+        let mut erf = Vec::with_capacity(len);
+        erf.extend(fixed_point.to_le_bytes());
+        erf.extend([erf_type, ERF_VARYING_LENGTH | interface]);
+        for field in [len as u64, lost, bytes.len() as u64] {
+            erf.extend(u16::try_from(field).unwrap_or(u16::MAX).to_be_bytes());
+        }
+        erf.extend(bytes);
+        erf.resize(len, 0);
+        let packet = PcapPacket::new(time, len as u32, &erf);
+        let written = packet.write_to::<_, LittleEndian>(
+            &mut self.file,
+            TsResolution::NanoSecond,
+            SNAP_BYTES,
+        );
+        written.map(drop).map_err(io_error)
+    }
+}
+
+fn io_error(error: PcapError) -> io::Error {
+    match error {
+        PcapError::IoError(error) => error,
+        other => io::Error::other(other),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pcap_file::pcap::PcapReader;
+
+    use super::*;
+
+    fn convert(tap: Tap, records: &[(Kind, Direction, u64, &[u8])]) -> Vec<u8> {
+        let mut stream = Vec::new();
+        for &(kind, direction, lost, bytes) in records {
+            let (time, len) = (1_500_000_000, bytes.len() as u32);
+            stream.extend(
+                Header {
+                    time,
+                    lost,
+                    len,
+                    kind,
+                    direction,
+                }
+                .to_bytes(),
+            );
+            stream.extend(bytes);
+        }
+        let (sender, receiver) = mpsc::channel();
+        let mut stream = &stream[..];
+        (0..=records.len()).for_each(|_| sender.send(read_record(&mut stream)).unwrap());
+        let mut output = Output::new(Vec::new(), tap, Duration::from_secs(6), 10).unwrap();
+        output.copy(&receiver, || false).unwrap();
+        output.file
+    }
+
+    #[test]
+    fn packets_become_erf_records() {
+        let records = [
+            (Kind::Packet, Direction::Sent, 10, &[9; 26][..]),
+            (
+                Kind::FlowControl,
+                Direction::Received,
+                13,
+                &[1, 2, 3, 4, 5, 6],
+            ),
+        ];
+        let file = convert(Tap::Packets, &records);
+        let mut reader = PcapReader::new(&file[..]).unwrap();
+        assert_eq!(u32::from(reader.header().datalink), 197);
+        let first = reader.next_packet().unwrap().unwrap();
+        assert_eq!(first.timestamp, Duration::from_millis(7500));
+        assert_eq!(
+            first.data[..16],
+            [0, 0, 0, 0x80, 7, 0, 0, 0, 21, 4, 0, 42, 0, 0, 0, 26]
+        );
+        let second = reader.next_packet().unwrap().unwrap();
+        assert_eq!(
+            second.data[8..],
+            [25, 5, 0, 24, 0, 3, 0, 6, 1, 2, 3, 4, 5, 6, 0, 0]
+        );
+    }
+
+    #[test]
+    fn lane_bits_have_no_header() {
+        let burst = |bytes| (Kind::LaneBits, Direction::Sent, 10, bytes);
+        assert_eq!(
+            convert(Tap::Lane(0), &[burst(&[1, 2][..]), burst(&[3])]),
+            [1, 2, 3]
+        );
+    }
+}

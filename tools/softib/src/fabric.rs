@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! The running fabric, as the module's status file describes it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use anyhow::{bail, Context, Result};
+use softib_link::{text, PortName, Rule, Settings, Status};
+
+use crate::kernel;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    Hca,
+    Switch,
+}
+
+impl Kind {
+    pub(crate) fn max_ports(self) -> u8 {
+        match self {
+            Self::Hca => 2,
+            Self::Switch => 36,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Hca => "hca",
+            Self::Switch => "switch",
+        })
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Node {
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
+    pub(crate) ports: u8,
+    /// A topology file may leave this to the module.
+    pub(crate) guid: Option<u64>,
+    pub(crate) description: String,
+}
+
+pub(crate) struct Port {
+    pub(crate) name: PortName,
+    pub(crate) kind: Kind,
+    pub(crate) lid: u16,
+    pub(crate) guid: u64,
+    pub(crate) status: Status,
+    pub(crate) cable: Option<Cable>,
+    pub(crate) faults: Vec<Rule>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Cable {
+    /// The far end, which may be in another machine.
+    pub(crate) peer: PortName,
+    pub(crate) settings: Settings,
+}
+
+#[derive(Default)]
+pub(crate) struct Fabric {
+    /// HCAs first, each kind in the order of its names' numbers.
+    pub(crate) nodes: Vec<Node>,
+    ports: BTreeMap<PortName, Port>,
+}
+
+impl Fabric {
+    pub(crate) fn read() -> Result<Self> {
+        kernel::attach()?;
+        Self::parse(&kernel::status()?)
+    }
+
+    fn parse(status: &str) -> Result<Self> {
+        let mut fabric = Self::default();
+        for line in status.lines() {
+            let context = || format!("the module may be of another version: it says {line:?}");
+            fabric.add(line).with_context(context)?;
+        }
+        fabric
+            .nodes
+            .sort_by_cached_key(|it| (it.kind, it.name.len(), it.name.clone()));
+        Ok(fabric)
+    }
+
+    fn add(&mut self, line: &str) -> Result<()> {
+        let (record, rest) = line.split_once(' ').context("too short")?;
+        if record == "node" {
+            self.nodes.push(parse_node(rest)?);
+            return Ok(());
+        }
+        let (name, mut rest) = PortName::split(rest)?;
+        match (record, self.ports.get_mut(&name)) {
+            ("port", None) => {
+                let port = Port {
+                    name,
+                    kind: self.nodes.last().context("no node")?.kind,
+                    lid: take_number(&mut rest, "lid")?.try_into()?,
+                    guid: take_number(&mut rest, "guid")?,
+                    status: rest.parse()?,
+                    cable: None,
+                    faults: Vec::new(),
+                };
+                self.ports.insert(name, port);
+            }
+            ("cable", Some(port)) => {
+                let (peer, settings) = PortName::split(rest)?;
+                let settings = settings.parse()?;
+                port.cable = Some(Cable { peer, settings });
+            }
+            ("fault", Some(port)) => port.faults.push(rest.parse()?),
+            _ => bail!("unexpected record"),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn port(&self, name: PortName) -> Result<&Port> {
+        let port = self.ports.get(&name);
+        port.with_context(|| format!("there is no port {name}: `softib status` lists the ports"))
+    }
+
+    pub(crate) fn cable(&self, name: PortName) -> Result<Cable> {
+        (self.port(name)?.cable).with_context(|| format!("{name} has no cable"))
+    }
+
+    /// The port at the far end of `port`'s cable, if that is in this machine.
+    pub(crate) fn peer(&self, port: &Port) -> Option<&Port> {
+        self.ports.get(&port.cable?.peer)
+    }
+
+    pub(crate) fn ports_of<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Port> {
+        let from = PortName::new(node, 1).into_iter();
+        let ports = from.flat_map(|first| self.ports.range(first..).map(|(_, port)| port));
+        ports.take_while(move |port| port.name.node() == node)
+    }
+
+    /// Every port, in the order of the nodes.
+    pub(crate) fn ports(&self) -> impl Iterator<Item = &Port> {
+        self.nodes.iter().flat_map(|node| self.ports_of(&node.name))
+    }
+
+    /// Each cable once, with the port that it starts from.
+    pub(crate) fn cables(&self) -> impl Iterator<Item = (&Port, Cable)> {
+        let cabled = self.ports().filter_map(|port| Some((port, port.cable?)));
+        cabled.filter(|(port, cable)| port.name < cable.peer || self.peer(port).is_none())
+    }
+
+    /// The groups of ports that switches and `usable` cables join. One with an HCA port starts
+    /// with its first.
+    pub(crate) fn subnets(&self, usable: impl Fn(&Settings) -> bool) -> Vec<Vec<&Port>> {
+        let mut seen = BTreeSet::new();
+        let mut is_new = |port: &&Port| {
+            port.cable.is_some_and(|it| usable(&it.settings)) && seen.insert(port.name)
+        };
+        let mut subnets = Vec::new();
+        for first in self.ports() {
+            let mut subnet = Vec::from_iter(Some(first).filter(&mut is_new));
+            let mut next = 0;
+            while let Some(&port) = subnet.get(next) {
+                subnet.extend(self.peer(port).filter(&mut is_new));
+                if port.kind == Kind::Switch {
+                    subnet.extend(self.ports_of(port.name.node()).filter(&mut is_new));
+                }
+                next += 1;
+            }
+            subnets.extend(Some(subnet).filter(|it| !it.is_empty()));
+        }
+        subnets
+    }
+}
+
+fn parse_node(line: &str) -> Result<Node> {
+    let (name, mut rest) = line.split_once(' ').context("too short")?;
+    Ok(Node {
+        name: name.to_owned(),
+        kind: match take(&mut rest, "kind")? {
+            "hca" => Kind::Hca,
+            "switch" => Kind::Switch,
+            _ => bail!("unknown kind"),
+        },
+        ports: take_number(&mut rest, "ports")?.try_into()?,
+        guid: Some(take_number(&mut rest, "guid")?),
+        description: rest
+            .strip_prefix("description=")
+            .context("no description")?
+            .to_owned(),
+    })
+}
+
+/// Takes `key=value` from the start of `words`.
+fn take<'a>(words: &mut &'a str, key: &str) -> Result<&'a str> {
+    let (word, rest) = words.split_once(' ').unwrap_or((words, ""));
+    *words = rest;
+    let pair = word.split_once('=').filter(|pair| pair.0 == key);
+    Ok(pair.with_context(|| format!("no {key}"))?.1)
+}
+
+fn take_number(words: &mut &str, key: &'static str) -> Result<u64> {
+    Ok(text::wide(key, take(words, key)?)?)
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+
+    pub(crate) fn sample() -> Fabric {
+        Fabric::parse(include_str!("../samples/status")).unwrap()
+    }
+
+    fn subnets(usable: impl Fn(&Settings) -> bool) -> Vec<String> {
+        let names = |it: &Vec<&Port>| Vec::from_iter(it.iter().map(|it| it.name.to_string()));
+        sample()
+            .subnets(usable)
+            .iter()
+            .map(|it| names(it).join(" "))
+            .collect()
+    }
+
+    #[test]
+    fn reads_the_status_file() {
+        let fabric = sample();
+        let names: Vec<_> = fabric.nodes.iter().map(|it| &it.name).collect();
+        assert_eq!(names, ["softib2", "softib10", "switch0"]);
+        assert_eq!(fabric.nodes[2].description, r#"a "b" \N kind=c"#);
+        let port = fabric.port("softib2:1".parse().unwrap()).unwrap();
+        assert_eq!((port.lid, port.guid, port.faults.len()), (1, 0x21, 1));
+        assert_eq!(fabric.peer(port).unwrap().status.counters.flipped_bits, 20);
+        assert_eq!(fabric.cables().count(), 3);
+    }
+
+    #[test]
+    fn only_switches_join_cables_into_a_subnet() {
+        let remote = "softib2:2";
+        assert_eq!(
+            subnets(|_| true),
+            ["softib2:1 switch0:1 switch0:2 softib10:1", remote]
+        );
+        assert_eq!(subnets(Settings::plugged), ["softib2:1 switch0:1", remote]);
+    }
+}

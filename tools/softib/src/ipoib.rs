@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! Addresses for the ports' IPoIB interfaces, which rdma_cm needs.
+
+use std::{collections::HashMap, fs, net::Ipv4Addr, time::Duration};
+
+use anyhow::{ensure, Context, Result};
+use softib_wire::PortState;
+
+use crate::{
+    fabric::{Fabric, Kind},
+    kernel, process,
+};
+
+/// Let interfaces of one machine find each other over the cable, each answering for itself alone.
+const SYSCTLS: [(&str, &str); 3] = [
+    ("accept_local", "1"),
+    ("arp_ignore", "1"),
+    ("rp_filter", "0"),
+];
+
+pub(crate) fn configure(fabric: &Fabric, first: Ipv4Addr, limit: Duration) -> Result<()> {
+    kernel::load(&["ib_ipoib"])?;
+    let interfaces = interfaces()?;
+    let mut joining = Vec::new();
+    for (index, port) in (0..).zip(fabric.ports().filter(|port| port.kind == Kind::Hca)) {
+        let address = Ipv4Addr::from(u32::from(first).wrapping_add(index));
+        let name = interfaces.get(&port.guid);
+        let name = name.with_context(|| format!("{} has no IPoIB interface", port.name))?;
+        for (key, value) in SYSCTLS {
+            let path = format!("/proc/sys/net/ipv4/conf/{name}/{key}");
+            fs::write(&path, value).with_context(|| format!("cannot write {path}"))?;
+        }
+        process::run(
+            "ip",
+            &["address", "replace", &format!("{address}/16"), "dev", name],
+        )?;
+        process::run("ip", &["link", "set", "dev", name, "up"])?;
+        crate::print(format!("{} {name} {address}", port.name))?;
+        if port.status.state == PortState::Active {
+            joining.push(name);
+        }
+    }
+    // The carrier comes when the interface has joined the broadcast group.
+    let has_carrier = |name: &String| {
+        fs::read(format!("/sys/class/net/{name}/carrier")).is_ok_and(|it| it == b"1\n")
+    };
+    let joined = process::poll(limit, || {
+        joining.retain(|name| !has_carrier(name));
+        Ok(joining.is_empty())
+    })?;
+    ensure!(
+        joined,
+        "{} has not joined its broadcast group after {limit:?}",
+        joining[0]
+    );
+    Ok(())
+}
+
+/// The IPoIB interfaces by their ports' GUIDs, without the children that partitions have.
+fn interfaces() -> Result<HashMap<u64, String>> {
+    let mut found = HashMap::new();
+    for entry in fs::read_dir("/sys/class/net")? {
+        let entry = entry?;
+        let address = fs::read_to_string(entry.path().join("address")).unwrap_or_default();
+        if let Some(guid) = port_guid(&address).filter(|_| !entry.path().join("parent").exists()) {
+            found.insert(guid, entry.file_name().to_string_lossy().into_owned());
+        }
+    }
+    Ok(found)
+}
+
+/// An IPoIB hardware address is 4 bytes for the QP, then the port's GID.
+fn port_guid(address: &str) -> Option<u64> {
+    let digits = address.trim().replace(':', "");
+    u64::from_str_radix(digits.get(24..).filter(|it| it.len() == 16)?, 16).ok()
+}
+
+#[test]
+fn finds_the_guid_in_a_hardware_address() {
+    let address = "80:00:00:48:fe:80:00:00:00:00:00:00:02:00:00:00:00:00:0a:01\n";
+    assert_eq!(port_guid(address), Some(0x0200_0000_0000_0a01));
+    assert_eq!(port_guid("52:54:00:12:34:56\n"), None);
+}

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! The module, and its files in configfs and debugfs.
+
+use std::{fs, io, path::Path};
+
+use anyhow::{ensure, Context, Result};
+use nix::{
+    mount::{mount, MsFlags},
+    unistd::Uid,
+};
+
+use crate::{fabric::Node, process};
+
+const CONFIG: &str = "/sys/kernel/config/softib";
+const STATUS: &str = "/sys/kernel/debug/softib/status";
+
+/// The modules through which programs reach an RDMA device.
+pub(crate) const CLIENT_MODULES: [&str; 3] = ["ib_uverbs", "ib_umad", "rdma_ucm"];
+
+pub(crate) fn is_loaded(module: &str) -> bool {
+    Path::new("/sys/module").join(module).exists()
+}
+
+pub(crate) fn require_root() -> Result<()> {
+    ensure!(
+        Uid::effective().is_root(),
+        "this needs root: run it with sudo"
+    );
+    Ok(())
+}
+
+/// Loads those of `modules` that are not loaded.
+pub(crate) fn load(modules: &[&str]) -> Result<()> {
+    let mut args = vec!["--all"];
+    args.extend(modules.iter().filter(|it| !is_loaded(it)));
+    if args.len() > 1 {
+        process::run("modprobe", &args)?;
+    }
+    Ok(())
+}
+
+/// Unloads softib, unless it is built into the kernel.
+pub(crate) fn unload() -> Result<()> {
+    if Path::new("/sys/module/softib/initstate").exists() {
+        process::run("rmmod", &["softib"])?;
+    }
+    Ok(())
+}
+
+/// Makes sure that the module's files can be reached.
+pub(crate) fn attach() -> Result<()> {
+    require_root()?;
+    ensure!(
+        is_loaded("softib"),
+        "the module is not loaded: run `softib up`"
+    );
+    for (file, kind, at) in [
+        (CONFIG, "configfs", "/sys/kernel/config"),
+        (STATUS, "debugfs", "/sys/kernel/debug"),
+    ] {
+        if !Path::new(file).exists() {
+            mount(Some(kind), at, Some(kind), MsFlags::empty(), None::<&str>)
+                .with_context(|| format!("{file} is missing, and {kind} cannot be mounted"))?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn status() -> Result<String> {
+    let bytes = fs::read(STATUS).with_context(|| format!("cannot read {STATUS}"))?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Writes a line to one of the module's attributes.
+pub(crate) fn set(attribute: &str, value: impl std::fmt::Display) -> Result<()> {
+    fs::write(Path::new(CONFIG).join(attribute), format!("{value}\n")).with_context(|| {
+        format!("the module refused \"{value}\" for {attribute} (dmesg has the reason)")
+    })
+}
+
+/// The nodes that were made in configfs, which the built-in pair and PCI devices were not.
+pub(crate) fn configured_nodes() -> Result<Vec<String>> {
+    let entries = fs::read_dir(CONFIG)?.collect::<io::Result<Vec<_>>>()?;
+    let folders = entries.iter().filter(|entry| entry.path().is_dir());
+    Ok(folders
+        .map(|it| it.file_name().to_string_lossy().into_owned())
+        .collect())
+}
+
+pub(crate) fn add_node(node: &Node) -> Result<()> {
+    let name = &node.name;
+    fs::create_dir(Path::new(CONFIG).join(name)).with_context(|| format!("cannot make {name}"))?;
+    set(&format!("{name}/kind"), node.kind)?;
+    set(&format!("{name}/ports"), node.ports)?;
+    if let Some(guid) = node.guid {
+        set(&format!("{name}/guid"), format!("{guid:#018x}"))?;
+    }
+    set(&format!("{name}/description"), &node.description)?;
+    set(&format!("{name}/power"), 1)
+}
+
+/// Removes the configured nodes and the built-in pair, with their cables.
+pub(crate) fn remove_nodes() -> Result<()> {
+    for name in configured_nodes()? {
+        let removed = fs::remove_dir(Path::new(CONFIG).join(&name));
+        removed.with_context(|| format!("cannot remove {name}"))?;
+    }
+    set("pair", 0)
+}

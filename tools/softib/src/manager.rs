@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! The opensm processes that `softib up` starts: one for each subnet.
+//!
+//! Each has a folder, named after its port, for its pid file, log and cache.
+
+use std::{
+    fs::{self, File},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    time::Duration,
+};
+
+use anyhow::{bail, Context, Result};
+use nix::{
+    sys::signal::{kill, Signal},
+    unistd::Pid,
+};
+
+use crate::{fabric::Port, process};
+
+pub(crate) const RUN_DIR: &str = "/run/softib";
+const STOP_LIMIT: Duration = Duration::from_secs(10);
+/// The bit of PortInfo's capability mask that a subnet manager sets on its port.
+const IS_SM: u64 = 1 << 1;
+
+fn folder(port: &Port) -> PathBuf {
+    Path::new(RUN_DIR).join(port.name.to_string())
+}
+
+fn log(folder: &Path) -> String {
+    folder.join("opensm.log").display().to_string()
+}
+
+fn arguments(port: &Port, options: &[String]) -> Vec<String> {
+    let (guid, log) = (format!("{:#018x}", port.guid), log(&folder(port)));
+    let ours = ["--guid".to_owned(), guid, "--log_file".to_owned(), log];
+    [&ours, options].concat()
+}
+
+/// One of ours that is running.
+pub(crate) struct Manager {
+    folder: PathBuf,
+    pid: Pid,
+    arguments: Vec<String>,
+}
+
+impl Manager {
+    pub(crate) fn all() -> Vec<Self> {
+        let entries = fs::read_dir(RUN_DIR).into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| Self::find(entry.path()))
+            .collect()
+    }
+
+    fn find(folder: PathBuf) -> Option<Self> {
+        let pid = fs::read_to_string(folder.join("opensm.pid")).ok()?;
+        let pid = Pid::from_raw(pid.trim().parse().ok()?);
+        let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
+        let arguments: Vec<_> = line
+            .split_terminator('\0')
+            .skip(1)
+            .map(String::from)
+            .collect();
+        // Another process may have been given the number since.
+        arguments.contains(&log(&folder)).then_some(Self {
+            folder,
+            pid,
+            arguments,
+        })
+    }
+
+    /// Whether [`Starting::new`] would start the same again.
+    pub(crate) fn is(&self, port: &Port, options: &[String]) -> bool {
+        self.arguments == arguments(port, options)
+    }
+
+    /// Asks for a sweep now. opensm gets no trap when its own port comes back.
+    pub(crate) fn sweep(&self) {
+        // One that has just exited has nothing to sweep.
+        let _ = kill(self.pid, Signal::SIGHUP);
+    }
+
+    pub(crate) fn stop(self) -> Result<()> {
+        let exited = || Ok(Self::find(self.folder.clone()).is_none());
+        for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+            if kill(self.pid, signal).is_err() || process::poll(STOP_LIMIT, exited)? {
+                return Ok(fs::remove_dir_all(&self.folder)?);
+            }
+        }
+        bail!("opensm (process {}) does not exit", self.pid)
+    }
+}
+
+/// Whether a subnet manager, ours or another, runs on `port`.
+pub(crate) fn runs_on(port: &Port) -> bool {
+    let (node, number) = (port.name.node(), port.name.port());
+    let mask = fs::read_to_string(format!(
+        "/sys/class/infiniband/{node}/ports/{number}/cap_mask"
+    ));
+    let mask = mask
+        .ok()
+        .and_then(|it| softib_link::text::wide("mask", it.trim()).ok());
+    mask.is_some_and(|mask| mask & IS_SM != 0) || Manager::find(folder(port)).is_some()
+}
+
+/// An opensm that this process has started, and that outlives it.
+pub(crate) struct Starting {
+    child: Child,
+    output: PathBuf,
+}
+
+impl Starting {
+    pub(crate) fn new(port: &Port, options: &[String]) -> Result<Self> {
+        let folder = folder(port);
+        fs::create_dir_all(&folder).with_context(|| format!("cannot make {RUN_DIR}"))?;
+        let output = folder.join("opensm.out");
+        let file = File::create(&output)?;
+        // Not `--daemon`, which would hide an early exit and its message.
+        let child = Command::new("opensm")
+            .args(arguments(port, options))
+            .envs([("OSM_CACHE_DIR", &folder), ("OSM_TMP_DIR", &folder)])
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file)
+            .process_group(0)
+            .spawn()
+            .context("cannot run opensm: install it, or pass --no-sm")?;
+        fs::write(folder.join("opensm.pid"), format!("{}\n", child.id()))?;
+        Ok(Self { child, output })
+    }
+
+    /// Fails if it has exited.
+    pub(crate) fn check(&mut self) -> Result<()> {
+        let Some(status) = self.child.try_wait()? else {
+            return Ok(());
+        };
+        let output = fs::read_to_string(&self.output)?;
+        let last = output
+            .lines()
+            .rev()
+            .find(|line| line.contains(char::is_alphabetic));
+        bail!(
+            "opensm ended ({status}): {}\nsee {}",
+            last.unwrap_or(""),
+            self.output.display()
+        )
+    }
+}

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! Other programs, signals and waiting.
+
+use std::{
+    process::Command,
+    sync::{atomic::AtomicBool, Arc},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{ensure, Context, Result};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// Runs a program to its end, and returns what it printed. A failure carries its message.
+pub(crate) fn run(program: &str, args: &[&str]) -> Result<String> {
+    let output = Command::new(program).args(args).output();
+    let output = output.with_context(|| format!("cannot run {program}"))?;
+    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    ensure!(
+        output.status.success(),
+        "{program} {}: {}",
+        args.join(" "),
+        printed.trim()
+    );
+    Ok(printed)
+}
+
+/// Repeats `is_done` until it says so, and returns whether it did within `limit`.
+pub(crate) fn poll(limit: Duration, mut is_done: impl FnMut() -> Result<bool>) -> Result<bool> {
+    let start = Instant::now();
+    loop {
+        let asked = Instant::now();
+        if is_done()? {
+            return Ok(true);
+        }
+        if asked - start >= limit {
+            return Ok(false);
+        }
+        // Reading a large fabric's status must leave the CPU to opensm.
+        thread::sleep(POLL_INTERVAL.max(3 * asked.elapsed()));
+    }
+}
+
+/// A flag that SIGINT and SIGTERM set from now on, instead of ending the process.
+pub(crate) fn catch_interrupts() -> Result<Arc<AtomicBool>> {
+    let flag = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, Arc::clone(&flag))?;
+    }
+    Ok(flag)
+}
+
+/// Reads a positive number of seconds from the command line.
+pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text
+        .parse()
+        .ok()
+        .filter(|it| (0.001..=86400.0).contains(it));
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or("expected 0.001 to 86400 seconds")
+}

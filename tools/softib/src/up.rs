@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! `softib up` and `softib down`.
+
+use std::{collections::BTreeMap, fs, io, net::Ipv4Addr, path::PathBuf, time::Duration};
+
+use anyhow::{bail, Result};
+use softib_link::Settings;
+use softib_wire::PortState;
+
+use crate::{
+    doctor,
+    fabric::{Fabric, Kind, Node, Port},
+    ipoib, kernel,
+    manager::{self, Manager, Starting},
+    process,
+    topology::Topology,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A file as ibnetdiscover prints it or ibsim reads it [default: two HCAs, back to back]
+    topology: Option<PathBuf>,
+    /// Start no subnet manager, and wait only for Init
+    #[arg(long, conflicts_with = "opensm")]
+    no_sm: bool,
+    /// Give the ports' IPoIB interfaces consecutive addresses in a /16
+    #[arg(long, value_name = "FIRST", num_args = 0..=1, require_equals = true, default_missing_value = "10.73.0.1")]
+    ipoib: Option<Ipv4Addr>,
+    /// How long to wait for the ports
+    #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = process::seconds)]
+    timeout: Duration,
+    /// Options for opensm
+    #[arg(last = true, value_name = "OPENSM_OPTION")]
+    opensm: Vec<String>,
+}
+
+pub(crate) fn up(args: &Args) -> Result<()> {
+    let topology = args.topology.as_deref().map(Topology::read).transpose()?;
+    kernel::require_root()?;
+    kernel::load(&[&["softib"][..], &kernel::CLIENT_MODULES].concat())?;
+    match &topology {
+        Some(topology) => build(topology)?,
+        None => build_pair()?,
+    }
+    let mut starting = start_managers(args)?;
+    let goal = if args.no_sm {
+        PortState::Init
+    } else {
+        PortState::Active
+    };
+    let fabric = wait(args.timeout, goal, &mut starting)?;
+    let hcas = fabric
+        .nodes
+        .iter()
+        .filter(|it| it.kind == Kind::Hca)
+        .count();
+    let switches = fabric.nodes.len() - hcas;
+    let reached = fabric.ports().filter(|it| it.status.state >= goal).count();
+    crate::print(format!(
+        "HCAs: {hcas}, switches: {switches}, ports at {goal:?}: {reached}"
+    ))?;
+    args.ipoib.map_or(Ok(()), |first| {
+        ipoib::configure(&fabric, first, args.timeout)
+    })
+}
+
+pub(crate) fn down() -> Result<()> {
+    kernel::require_root()?;
+    stop_managers()?;
+    if kernel::is_loaded("softib") {
+        kernel::attach()?;
+        kernel::remove_nodes()?;
+        kernel::unload()?;
+    }
+    match fs::remove_dir_all(manager::RUN_DIR) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn stop_managers() -> Result<()> {
+    Manager::all().into_iter().try_for_each(Manager::stop)
+}
+
+fn build_pair() -> Result<()> {
+    kernel::attach()?;
+    if !kernel::configured_nodes()?.is_empty() {
+        stop_managers()?;
+        kernel::remove_nodes()?;
+    }
+    // A PCI device takes the pair's place.
+    if Fabric::read()?.nodes.is_empty() {
+        kernel::set("pair", 1)?;
+    }
+    Ok(())
+}
+
+fn build(topology: &Topology) -> Result<()> {
+    let fabric = Fabric::read()?;
+    let cables = fabric
+        .cables()
+        .map(|(port, cable)| ([port.name, cable.peer], cable.settings));
+    let cables: BTreeMap<_, _> = cables.collect();
+    if has_nodes(&fabric, &topology.nodes) && cables.keys().eq(topology.cables.keys()) {
+        for (([a, _], wanted), running) in topology.cables.iter().zip(cables.values()) {
+            if wanted != running {
+                kernel::set("cable", format!("{a} {wanted}"))?;
+            }
+        }
+        return Ok(());
+    }
+    stop_managers()?;
+    kernel::remove_nodes()?;
+    topology.nodes.iter().try_for_each(kernel::add_node)?;
+    for ([a, b], settings) in &topology.cables {
+        kernel::set("connect", format!("{a} {b} {settings}"))?;
+    }
+    Ok(())
+}
+
+fn has_nodes(fabric: &Fabric, nodes: &[Node]) -> bool {
+    let running: BTreeMap<_, _> = fabric.nodes.iter().map(|it| (&it.name, it)).collect();
+    let runs = |node: &Node| {
+        running.get(&node.name).is_some_and(|it| {
+            (it.kind, it.ports, &it.description) == (node.kind, node.ports, &node.description)
+                && node.guid.is_none_or(|guid| it.guid == Some(guid))
+        })
+    };
+    running.len() == nodes.len() && nodes.iter().all(runs)
+}
+
+/// Leaves each subnet with a manager, and stops those of ours that were started otherwise.
+fn start_managers(args: &Args) -> Result<Vec<Starting>> {
+    let fabric = Fabric::read()?;
+    let mut subnets = fabric.subnets(|_| true);
+    subnets.retain(|subnet| subnet[0].kind == Kind::Hca && !args.no_sm);
+    for manager in Manager::all() {
+        if subnets
+            .iter()
+            .any(|subnet| manager.is(subnet[0], &args.opensm))
+        {
+            manager.sweep();
+        } else {
+            manager.stop()?;
+        }
+    }
+    subnets.retain(|subnet| !is_managed(subnet));
+    subnets
+        .iter()
+        .map(|subnet| Starting::new(subnet[0], &args.opensm))
+        .collect()
+}
+
+pub(crate) fn is_managed(subnet: &[&Port]) -> bool {
+    subnet
+        .iter()
+        .any(|port| port.kind == Kind::Hca && manager::runs_on(port))
+}
+
+/// Waits until the ports that a manager can reach are at `goal`, and other cabled ones at Init.
+fn wait(limit: Duration, goal: PortState, starting: &mut [Starting]) -> Result<Fabric> {
+    let (mut fabric, mut late) = (Fabric::default(), Vec::new());
+    let all_there = process::poll(limit, || {
+        starting.iter_mut().try_for_each(Starting::check)?;
+        fabric = Fabric::read()?;
+        late.clear();
+        for subnet in fabric.subnets(Settings::plugged) {
+            let goal = if is_managed(&subnet) {
+                goal
+            } else {
+                PortState::Init
+            };
+            late.extend(
+                subnet
+                    .iter()
+                    .filter(|it| it.status.state < goal)
+                    .map(|it| it.name),
+            );
+        }
+        Ok(late.is_empty())
+    })?;
+    if !all_there {
+        let why = doctor::explain(&fabric, fabric.port(late[0])?);
+        bail!(
+            "after {limit:?}, ports not yet {goal:?}: {}. {why}",
+            late.len()
+        );
+    }
+    Ok(fabric)
+}
