@@ -8,7 +8,10 @@
 
 use softib_wire::{Vl, MAX_PACKET_BYTES};
 
-use crate::crc::{lpcrc, TRAILER_BYTES};
+use crate::{
+    crc::{lpcrc, TRAILER_BYTES},
+    DATA_VLS,
+};
 
 /// The unit of credit.
 pub const BLOCK_BYTES: usize = 64;
@@ -108,7 +111,7 @@ pub(crate) struct Credits {
 }
 
 impl Credits {
-    pub(crate) fn new(capacity: u16) -> Self {
+    fn new(capacity: u16) -> Self {
         Self {
             capacity: capacity.min(MAX_BLOCKS),
             ..Self::default()
@@ -116,7 +119,7 @@ impl Credits {
     }
 
     /// Starts afresh on a newly trained link. Packets from before still hold their space.
-    pub(crate) fn restart(&mut self) {
+    fn restart(&mut self) {
         *self = Self {
             held: self.held,
             must_ask: true,
@@ -176,27 +179,25 @@ impl Credits {
     }
 
     #[inline]
-    pub(crate) fn deadline(&self) -> Option<u64> {
+    fn deadline(&self) -> Option<u64> {
         self.wait.map(|wait| wait.ask_at)
     }
 
     /// Whether a flow control packet is worth a burst of its own.
     #[inline]
-    pub(crate) fn is_urgent(&self, now: u64) -> bool {
+    fn is_urgent(&self, now: u64) -> bool {
         let low_water = (self.capacity / 2).max(blocks(MAX_PACKET_BYTES));
         let peer_is_short = remaining(self.received, self.told_limit) <= low_water;
         self.must_answer || self.asks(now) || (peer_is_short && self.untold_grant() > 0)
     }
 
-    /// Whether to send a flow control packet. Less news is enough when a burst is `leaving` anyway.
     #[inline]
-    pub(crate) fn has_news(&self, now: u64, leaving: bool) -> bool {
+    fn has_news(&self, now: u64, leaving: bool) -> bool {
         let news = self.untold_grant().max(distance(self.told_sent, self.sent));
         self.is_urgent(now) || (leaving && news > self.capacity / 8)
     }
 
-    /// The packet that tells the peer everything.
-    pub(crate) fn tell(&mut self, now: u64, vl: Vl) -> FlowControl {
+    fn tell(&mut self, now: u64, vl: Vl) -> FlowControl {
         let init = self.asks(now);
         if let Some(wait) = self.wait.as_mut().filter(|_| init) {
             wait.ask_at = now.saturating_add(PATIENCE_NS);
@@ -229,5 +230,67 @@ impl Credits {
     #[inline]
     fn untold_grant(&self) -> u16 {
         distance(self.told_limit, self.grant())
+    }
+}
+
+/// The credits of all data VLs. Most links use one, so the others cost nothing until they are used.
+#[derive(Debug)]
+pub(crate) struct DataVls {
+    credits: [Credits; DATA_VLS],
+    /// A bit for each VL that may have news or be waiting.
+    unsettled: u8,
+}
+
+impl DataVls {
+    pub(crate) fn new(capacity: u16) -> Self {
+        Self {
+            credits: [Credits::new(capacity); DATA_VLS],
+            unsettled: 0,
+        }
+    }
+
+    pub(crate) fn restart(&mut self) {
+        self.credits.iter_mut().for_each(Credits::restart);
+        self.unsettled = (1 << DATA_VLS) - 1;
+    }
+
+    /// The credits of `vl`, if it is a data VL.
+    #[inline]
+    pub(crate) fn get_mut(&mut self, vl: Vl) -> Option<&mut Credits> {
+        let credits = self.credits.get_mut(vl.index())?;
+        self.unsettled |= 1 << vl.index();
+        Some(credits)
+    }
+
+    #[inline]
+    fn unsettled(&self) -> impl Iterator<Item = (usize, &Credits)> {
+        let mut bits = self.unsettled;
+        core::iter::from_fn(move || {
+            let index = bits.trailing_zeros() as usize;
+            bits &= bits.wrapping_sub(1);
+            Some((index, self.credits.get(index)?))
+        })
+    }
+
+    #[inline]
+    pub(crate) fn deadline(&self) -> Option<u64> {
+        self.unsettled().filter_map(|(_, it)| it.deadline()).min()
+    }
+
+    /// A VL for which to send a flow control packet. Less news is enough when a burst is `leaving`
+    /// anyway.
+    #[inline]
+    pub(crate) fn with_news(&self, now: u64, leaving: bool) -> Option<Vl> {
+        let found = self.unsettled().find(|(_, it)| it.has_news(now, leaving));
+        found.map(|(index, _)| Vl::new(index as u8))
+    }
+
+    /// The packet that tells the peer everything about `vl`.
+    pub(crate) fn tell(&mut self, now: u64, vl: Vl) -> Option<FlowControl> {
+        let credits = self.credits.get_mut(vl.index())?;
+        if credits.wait.is_none() {
+            self.unsettled &= !(1 << vl.index());
+        }
+        Some(credits.tell(now, vl))
     }
 }

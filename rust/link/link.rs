@@ -11,7 +11,7 @@ use zerocopy_derive::FromZeros;
 
 use crate::{
     capture::Sink,
-    credit::{blocks, Credits},
+    credit::{blocks, DataVls},
     delay::{self, DelayLine},
     fault::{mix, Faults},
     Counters, Discard, Settings, Status, DATA_VLS, MAX_FRAME_BYTES,
@@ -62,7 +62,7 @@ impl core::error::Error for InvalidTransition {}
 pub(crate) struct Logical {
     pub(crate) state: PortState,
     pub(crate) operational_vls: u8,
-    pub(crate) credits: [Credits; DATA_VLS],
+    pub(crate) credits: DataVls,
     pub(crate) counters: Counters,
     pub(crate) faults: Faults,
     pub(crate) delayed: DelayLine,
@@ -102,7 +102,7 @@ impl Link {
             logical: Logical {
                 state: PortState::Down,
                 operational_vls: DATA_VLS as u8,
-                credits: [Credits::new(capacity); DATA_VLS],
+                credits: DataVls::new(capacity),
                 counters: Counters::default(),
                 faults: Faults::default(),
                 delayed: DelayLine::default(),
@@ -241,7 +241,7 @@ impl Link {
     /// Gives back the space of a packet that was [`Held`](crate::Disposition::Held).
     #[inline]
     pub fn release(&mut self, vl: Vl, packet_bytes: usize) {
-        if let Some(credits) = self.logical.credits.get_mut(vl.index()) {
+        if let Some(credits) = self.logical.credits.get_mut(vl) {
             credits.release(blocks(packet_bytes));
         }
     }
@@ -305,7 +305,7 @@ impl Link {
         if self.phy.state() != PhysicalState::LinkUp {
             return self.phy.deadline();
         }
-        let waits = self.logical.credits.iter().filter_map(Credits::deadline);
+        let waits = self.logical.credits.deadline().into_iter();
         waits
             .chain(self.logical.delayed.deadline())
             .chain(self.phy.deadline())
@@ -327,7 +327,7 @@ impl Link {
         } = &self.logical;
         self.phy.owes_training()
             || (self.phy.state() == PhysicalState::LinkUp
-                && (delayed.is_due(now) || credits.iter().any(|it| it.is_urgent(now))))
+                && (delayed.is_due(now) || credits.with_news(now, false).is_some()))
     }
 
     fn retrain(&mut self, now: u64) {
@@ -353,7 +353,7 @@ impl Link {
     #[cold]
     fn cross_to(&mut self, state: PortState) {
         self.logical.state = state;
-        self.logical.credits.iter_mut().for_each(Credits::restart);
+        self.logical.credits.restart();
         self.logical.delayed = DelayLine::default();
         self.ups_and_downs = self.ups_and_downs.wrapping_add(1);
     }

@@ -93,7 +93,7 @@ impl Receiver<'_> {
             return;
         };
         if deliver(packet) == Disposition::Held {
-            if let Some(credits) = self.logical.credits.get_mut(packet.lrh.vl.index()) {
+            if let Some(credits) = self.logical.credits.get_mut(packet.lrh.vl) {
                 credits.hold(blocks(packet.bytes.len()));
             }
         }
@@ -131,7 +131,7 @@ impl Receiver<'_> {
             counters,
             ..
         } = &mut *self.logical;
-        if let Some(credits) = credits.get_mut(packet.lrh.vl.index()) {
+        if let Some(credits) = credits.get_mut(packet.lrh.vl) {
             if !credits.admit(blocks(packet.bytes.len())) {
                 add(&mut counters.buffer_overruns, 1);
                 return false;
@@ -153,7 +153,7 @@ impl Receiver<'_> {
         let Some(packet) = FlowControl::parse(frame) else {
             return add(&mut counters.crc_errors, 1);
         };
-        let Some(credits) = credits.get_mut(packet.vl.index()) else {
+        let Some(credits) = credits.get_mut(packet.vl) else {
             return add(&mut counters.rcv_errors, 1);
         };
         add(&mut counters.rcv_flow_packets, 1);

@@ -69,7 +69,12 @@ impl Link {
         };
         transmitter.begin();
         fill(&mut transmitter);
-        let mut len = transmitter.finish();
+        transmitter.out.send_flow_control();
+        let mut len = match transmitter.out.line {
+            Line::Closed => 0,
+            Line::Ideal(writer) => writer.finish(),
+            Line::Coded(encoder) => encoder.finish(),
+        };
         if training && !slot.is_empty() {
             len = self.phy.train(vector, scratch, slot);
             self.follow_phy();
@@ -137,14 +142,14 @@ impl Output<'_> {
     /// Whether there is room and credit for a packet.
     #[inline]
     fn accepts(&mut self, vl: Vl, packet_bytes: usize) -> bool {
-        let credits = self.logical.credits.get_mut(vl.index());
+        let credits = self.logical.credits.get_mut(vl);
         self.line.fits(packet_bytes.wrapping_add(TRAILER_BYTES))
             && credits.is_none_or(|it| it.request(self.now, blocks(packet_bytes)))
     }
 
     #[inline]
     fn account(&mut self, vl: Vl, dlid: Lid, packet_bytes: usize) {
-        if let Some(credits) = self.logical.credits.get_mut(vl.index()) {
+        if let Some(credits) = self.logical.credits.get_mut(vl) {
             credits.spend(blocks(packet_bytes));
         }
         self.logical.counters.sent(dlid, packet_bytes);
@@ -164,19 +169,22 @@ impl Output<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_flow_control(&mut self) {
         let leaving = !self.line.is_empty();
-        for vl in (0..crate::DATA_VLS as u8).map(Vl::new) {
-            let Some(credits) = self.logical.credits.get_mut(vl.index()) else {
-                continue;
-            };
-            if credits.has_news(self.now, leaving) && self.line.fits(FlowControl::BYTES) {
-                let packet = credits.tell(self.now, vl);
-                self.push(Kind::FlowControl, &packet.to_bytes());
-                add(&mut self.logical.counters.xmit_flow_packets, 1);
+        while let Some(vl) = self.logical.credits.with_news(self.now, leaving) {
+            if self.tell(vl).is_none() {
+                break;
             }
         }
+    }
+
+    fn tell(&mut self, vl: Vl) -> Option<()> {
+        self.line.fits(FlowControl::BYTES).then_some(())?;
+        let packet = self.logical.credits.tell(self.now, vl)?;
+        self.push(Kind::FlowControl, &packet.to_bytes());
+        add(&mut self.logical.counters.xmit_flow_packets, 1);
+        Some(())
     }
 
     #[cold]
@@ -309,16 +317,6 @@ impl Transmitter<'_> {
         self.out.send_flow_control();
         if self.out.logical.delayed.is_due(self.out.now) {
             self.out.send_delayed(self.delayed);
-        }
-    }
-
-    #[inline]
-    fn finish(mut self) -> usize {
-        self.out.send_flow_control();
-        match self.out.line {
-            Line::Closed => 0,
-            Line::Ideal(writer) => writer.finish(),
-            Line::Coded(encoder) => encoder.finish(),
         }
     }
 }
