@@ -30,6 +30,11 @@ pub fn is_directed(mad: &Mad) -> bool {
     header::CLASS.get(mad) == class::SUBNET_DIRECTED
 }
 
+/// Whether `mad` is one whose path has no LID-routed part at its end.
+pub fn ends_directed(mad: &Mad) -> bool {
+    is_directed(mad) && Lid(header::DR_DLID.get(mad)) == Lid::PERMISSIVE
+}
+
 /// Takes `mad`, which came in by port `arrival`, one step on. `None` means that it is discarded.
 pub fn step(mad: &mut Mad, arrival: u8) -> Option<Hop> {
     let (pointer, count) = (header::HOP_POINTER.get(mad), header::HOP_COUNT.get(mad));

@@ -1,6 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! A pure crate of softib.
+//! An InfiniBand switch, as a state machine.
+//!
+//! A [`Switch`] owns its ports' links and queues, in memory from the caller's [`Allocator`]. It
+//! touches only that and the bursts, slots and link buffers that each call is given.
+//!
+//! A data packet is copied into a queue for its input port and VL, where it holds the sender's
+//! credit. At the head of that queue it is routed, and waits its turn at each of its outputs, which
+//! copy it from where it lies. Subnet management packets take no credit, so they queue at their
+//! output and are dropped if there is no room.
+//!
+//! The owner calls [`Switch::receive`] for each burst that arrives, [`Switch::transmit`] while a
+//! [ready](Switch::ready) port has a free slot, and then [`Switch::expire`] if the
+//! [deadline](Switch::deadline) has come. In that order, an owner that runs late sends what it
+//! can before anything times out.
 
 // Kbuild passes `no_std` itself.
 #![cfg_attr(not(any(test, kernel)), no_std)]
@@ -16,3 +29,13 @@
         clippy::unwrap_used
     )
 )]
+
+mod agent;
+mod egress;
+mod ingress;
+mod queue;
+mod ring;
+mod switch;
+mod timeout;
+
+pub use switch::{Allocator, Switch};
