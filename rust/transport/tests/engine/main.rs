@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+
+//! Two adapters on a virtual clock, driven through their rings as clients drive them.
+
+mod cable;
+mod client;
+mod fabric;
+mod host;
+
+mod control;
+mod datagram;
+mod memory;
+mod queues;
+mod recovery;
+mod rubbish;
+mod scheduling;
+mod simulation;
+mod xrc;
