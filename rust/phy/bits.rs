@@ -6,6 +6,17 @@ use crate::burst::{funnel, Word};
 use core::array::from_fn;
 use zerocopy::{FromBytes, IntoBytes};
 
+/// Repeats a block with `$j` a constant, so that the shifts and offsets in it are constants too.
+macro_rules! unroll {
+    ($j:ident in [$($value:literal)*] $body:block) => {
+        $({
+            const $j: usize = $value;
+            $body
+        })*
+    };
+}
+pub(crate) use unroll;
+
 /// Views words as rows of `L`.
 #[inline(always)]
 pub(crate) fn rows<const L: usize>(words: &[Word]) -> &[[Word; L]] {

@@ -5,6 +5,7 @@
 //! A row is one 64b/66b block, or one 8b/10b symbol, for each lane. Under Reed-Solomon FEC the
 //! port has a single stream of blocks, so a row is one block.
 
+pub(crate) mod deal;
 pub(crate) mod fire;
 pub(crate) mod plain;
 pub(crate) mod rs;
@@ -36,6 +37,7 @@ pub struct Scratch {
     /// The lane bits of one group, deskewed.
     pub(crate) window: [Word; (ROWS + 2) * MAX_LANES],
     pub(crate) codeword: Codeword,
+    pub(crate) planes: deal::Planes,
     pub(crate) symbols: [Symbol; ROWS * MAX_LANES],
 }
 

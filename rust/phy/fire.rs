@@ -5,7 +5,9 @@
 //! The generator is (x^21 + 1)(x^11 + x^2 + 1). Both factors have sparse multiples, so the two
 //! residues cost a few shifts a word and no table. Bit 0 of word 0 is the highest power.
 
-use crate::{bits::lookup, burst::Word, Scrambler};
+use crate::bits::{lookup, unroll};
+use crate::{burst::Word, Scrambler};
+use softib_simd::pin;
 
 /// The 64b/66b blocks in a FEC block.
 pub const BLOCKS: usize = 32;
@@ -62,6 +64,13 @@ impl Residues {
         let quotient = word ^ self.next;
         self.next = self.after ^ (quotient << 8) ^ (quotient << 24);
         self.after = (quotient >> 56) ^ (quotient >> 40);
+    }
+
+    /// Adds a word there and then. Left alone, the compiler saves the words up and spills them.
+    #[inline(always)]
+    fn push_now(&mut self, word: u64) {
+        self.push(word);
+        *self = Self::new([self.rotated, self.shifted, self.next, self.after].map(pin));
     }
 
     #[inline(always)]
@@ -199,17 +208,10 @@ impl Syndrome {
     }
 }
 
-/// Repeats a statement for each block with `$j` a constant, so that every shift is one too.
 macro_rules! for_each_block {
     (|$j:ident| $body:block) => {
-        for_each_block!($j $body 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15
-            16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31)
-    };
-    ($j:ident $body:block $($value:literal)*) => {
-        $({
-            const $j: usize = $value;
-            $body
-        })*
+        unroll!($j in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15
+            16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31] $body)
     };
 }
 
@@ -245,7 +247,7 @@ pub(crate) fn encode_lane<const L: usize>(
         let transcode = (cover(payload, J) ^ u64::from(data)) & (1 << J);
         let word = carry | transcode | (payload << (J + 1));
         carry = payload >> (63 - J);
-        residues.push(word);
+        residues.push_now(word);
         set(&mut wire[J], lane, word ^ PN_2112[J]);
     });
     residues.push(carry);
@@ -271,13 +273,13 @@ pub(crate) fn decode_lane<const L: usize>(
     for_each_block!(|J| {
         let word = next;
         next = lookup(&wire[J + 1], lane).get() ^ PN_2112[J + 1];
-        residues.push(next);
+        residues.push_now(next);
         let payload = (word >> (J + 1)) | (next << (63 - J));
-        data |= (cover(payload, J) ^ word) as u32 & (1 << J);
+        data = pin(data | ((cover(payload, J) ^ word) & (1 << J)));
         set(&mut rows[J], lane, scrambler.descramble(payload));
     });
     *state = scrambler;
-    (data, residues.syndrome())
+    (data as u32, residues.syndrome())
 }
 
 /// The 64b/66b blocks of one FEC block, before scrambling.

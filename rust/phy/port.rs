@@ -239,27 +239,36 @@ impl Phy {
         burst: &[u8],
         mut deliver: impl FnMut(&[u8]),
     ) {
-        self.receive_burst(now, vector, scratch, burst, &mut deliver);
+        let Some(burst) = Burst::parse(burst) else {
+            return;
+        };
+        let mut delivered = false;
+        let searched = self.receive_burst(now, vector, scratch, &burst, &mut |frame| {
+            delivered = true;
+            deliver(frame);
+        });
+        // If the lanes have moved, the quick test misses the peer's call for training.
+        if !searched && !delivered && training::has_ts1(&burst) {
+            self.receive_training(now, vector, scratch, &burst);
+        }
     }
 
+    /// Returns whether it searched the burst for a training message.
     fn receive_burst(
         &mut self,
         now: u64,
         vector: Vector<'_>,
         scratch: &mut Scratch,
-        burst: &[u8],
+        burst: &Burst<'_>,
         deliver: &mut dyn FnMut(&[u8]),
-    ) {
-        let Some(burst) = Burst::parse(burst) else {
-            return;
-        };
+    ) -> bool {
         let locked = self.receiver.as_ref().filter(|_| self.stage == Stage::Up);
-        let suspect = locked.is_none_or(|it| training::may_be_training(&burst, &it.alignment));
-        if suspect && self.receive_training(now, vector, scratch, &burst) {
-            return;
+        let suspect = locked.is_none_or(|it| training::may_be_training(burst, &it.alignment));
+        if suspect && self.receive_training(now, vector, scratch, burst) {
+            return true;
         }
         let Some(receiver) = self.receiver.as_mut().filter(|_| self.stage == Stage::Up) else {
-            return;
+            return true;
         };
         let counters = &mut self.counters;
         add(
@@ -272,9 +281,10 @@ impl Phy {
             counters,
             deliver,
         };
-        if !receiver.decode(&burst, 0, &mut sink) {
+        if !receiver.decode(burst, 0, &mut sink) {
             self.recover(now);
         }
+        suspect
     }
 
     /// Returns whether the burst was for training.

@@ -2,10 +2,10 @@
 
 //! Decodes a burst into frames.
 
-use crate::bits::{rows, rows_mut, Reader};
+use crate::bits::{rows, rows_mut};
 use crate::block::{Control, Kinds};
 use crate::burst::Word;
-use crate::coding::{fire, plain, rs, symbols, with_lanes, Coding, Layout, WAKE_ROWS};
+use crate::coding::{deal, fire, plain, rs, symbols, with_lanes, Coding, Layout, WAKE_ROWS};
 use crate::counters::{add, Counters};
 use crate::lock::{Alignment, LaneLock};
 use crate::{stripe::unstripe, Burst, Mode, Scratch, MAX_LANES};
@@ -59,6 +59,7 @@ impl Receiver {
             frame,
             window,
             codeword,
+            planes,
             ..
         } = &mut *sink.scratch;
         let (counters, deliver) = (&mut *sink.counters, &mut *sink.deliver);
@@ -80,7 +81,7 @@ impl Receiver {
                     symbols.decode(wire, locks, counters, frame.as_mut_bytes(), deliver);
                 }
                 Coding::Rs(code) => {
-                    rs::gather(code, Reader::new(wire, position % 64), codeword);
+                    deal::gather(code, wire, position % 64, planes, codeword);
                     let [lock, ..] = locks;
                     let kinds = rs::decode(vector, (code, L), codeword, lock, counters, payloads);
                     blocks.accept::<1>(vector, (payloads, kinds), frame, counters, deliver);

@@ -18,7 +18,7 @@ use softib_simd::Vector;
 const TS1: u8 = 0x4a;
 const TS3: u8 = 0x4d;
 
-/// The second word of a lane that starts with TS1.
+/// Any 64 bits within TS1 are these or their inverse.
 const TS1_WORD: u64 = 0xaaaa_aaaa_aaaa_aaaa;
 
 /// The symbols of an ordered set that follow its COM and its lane number.
@@ -196,12 +196,30 @@ impl Message {
     }
 }
 
-/// A quick test for a receiver that is up: false means that the burst is not for training.
+#[inline]
+fn resembles_ts1(word: u64) -> bool {
+    (word ^ TS1_WORD).count_ones().abs_diff(32) >= 26
+}
+
+/// Whether any lane seems to start with TS1, however late.
+pub(crate) fn has_ts1(burst: &Burst<'_>) -> bool {
+    let start = burst
+        .lanes
+        .count()
+        .wrapping_mul((MAX_OFFSET + SET_BITS).div_ceil(64));
+    burst
+        .words
+        .iter()
+        .take(start)
+        .any(|it| resembles_ts1(it.get()))
+}
+
+/// A quick test for a receiver that is up, which looks only where TS1 was last time.
 #[inline]
 pub(crate) fn may_be_training(burst: &Burst<'_>, alignment: &Alignment) -> bool {
     let first_lane = LaneBits::new(burst.words, burst.lanes.count());
     let word = first_lane.at(usize::from(lookup(&alignment.offsets, 0)).wrapping_add(64));
-    burst.lanes != alignment.lanes || (word ^ TS1_WORD).count_ones() <= 12
+    burst.lanes != alignment.lanes || resembles_ts1(word)
 }
 
 /// Finds the lanes' boundaries in a training burst, and checks them by decoding its idles.

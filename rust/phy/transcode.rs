@@ -22,15 +22,7 @@ impl Transcoded {
         let data = data & ALL_DATA;
         let mut body = payloads.map(|payload| scrambler.scramble(payload));
         if data != ALL_DATA {
-            // The four flags push the payloads along, as far as the first control block's gap.
-            let mut carry = u64::from(data);
-            for (i, word) in body.iter_mut().enumerate() {
-                if (data >> i) & 1 == 0 {
-                    *word = carry | ((*word & 0xf) << 4) | (*word & !0xff);
-                    break;
-                }
-                (*word, carry) = (carry | (*word << 4), *word >> 60);
-            }
+            body = squeeze(body, data);
         }
         let first = (data == ALL_DATA).into();
         Self { first, body }.cover()
@@ -51,27 +43,46 @@ impl Transcoded {
         let Self { first, mut body } = self.cover();
         let (mut data, mut control) = (ALL_DATA, 0);
         if first == 0 {
-            data = body[0] as u8 & ALL_DATA;
-            control = data ^ ALL_DATA;
-            if control == 0 {
-                data = 0;
-            }
-            let mut ahead = *scrambler;
-            let following = [body[1], body[2], body[3], 0];
-            for (i, (word, next)) in body.iter_mut().zip(following).enumerate() {
-                if (control >> i) & 1 == 1 {
-                    *word = ((*word >> 4) & 0xf) | (*word & !0xff);
-                    let plain = ahead.descramble(*word);
-                    match Control::complete_type(plain) {
-                        Some(kind) => *word |= (plain ^ u64::from(kind)) & 0xf0,
-                        None => control ^= 1u8 << i,
-                    }
-                    break;
-                }
-                *word = (*word >> 4) | (next << 60);
-                ahead = Scrambler(*word);
-            }
+            (body, data, control) = expand(body, *scrambler);
         }
         (body.map(|word| scrambler.descramble(word)), data, control)
     }
+}
+
+/// Puts the four flags first. They push the payloads along as far as the first control block, which
+/// makes room by dropping the high nibble of its type.
+#[inline(never)]
+fn squeeze(mut body: [u64; 4], data: u8) -> [u64; 4] {
+    let mut carry = u64::from(data);
+    for (i, word) in body.iter_mut().enumerate() {
+        if (data >> i) & 1 == 0 {
+            *word = carry | ((*word & 0xf) << 4) | (*word & !0xff);
+            break;
+        }
+        (*word, carry) = (carry | (*word << 4), *word >> 60);
+    }
+    body
+}
+
+/// The inverse of [`squeeze`]. It descrambles the nibble that was kept to find the other.
+#[inline(never)]
+fn expand(mut body: [u64; 4], mut descrambler: Scrambler) -> ([u64; 4], u8, u8) {
+    let data = body[0] as u8 & ALL_DATA;
+    let following = [body[1], body[2], body[3], 0];
+    for (i, (word, next)) in body.iter_mut().zip(following).enumerate() {
+        if (data >> i) & 1 == 0 {
+            *word = ((*word >> 4) & 0xf) | (*word & !0xff);
+            let plain = descrambler.descramble(*word);
+            let kind = Control::complete_type(plain);
+            *word |= kind.map_or(0, |kind| (plain ^ u64::from(kind)) & 0xf0);
+            return (
+                body,
+                data,
+                data ^ ALL_DATA ^ (u8::from(kind.is_none()) << i),
+            );
+        }
+        *word = (*word >> 4) | (next << 60);
+        descrambler = Scrambler(*word);
+    }
+    (body, 0, 0)
 }

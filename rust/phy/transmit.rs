@@ -2,12 +2,12 @@
 
 //! Encodes frames into one burst.
 
-use crate::bits::{rows, rows_mut, Writer};
+use crate::bits::{rows, rows_mut};
 use crate::block::Control;
 use crate::burst::{Slot, Word};
 use crate::code8b10b::Symbol;
 use crate::coding::symbols::{self, Disparities};
-use crate::coding::{fire, plain, rs, with_lanes, Coding, Layout, Scramblers, WAKE_ROWS};
+use crate::coding::{deal, fire, plain, rs, with_lanes, Coding, Layout, Scramblers, WAKE_ROWS};
 use crate::{stripe::stripe, Lanes, Scratch, LINK_PACKET_BYTES, MAX_FRAME_BYTES};
 use softib_simd::Vector;
 
@@ -134,12 +134,11 @@ impl<'a> Transmitter<'a> {
             let rest = self.scratch.symbols.get_mut(self.staged..end);
             rest.unwrap_or_default().fill(symbols::IDLE);
         } else {
-            let words = |rows: usize| rows.wrapping_mul(row_bytes / 8);
-            let rest = self.scratch.rows.get_mut(words(self.staged)..words(rows));
-            let idle = Word::new(Control::Idle.payload());
-            for two in rows_mut::<1>(rest.unwrap_or_default()) {
-                *two = [idle];
-            }
+            with_lanes!(row_bytes / 8, |L| {
+                let rest = rows_mut(&mut self.scratch.rows).get_mut(self.staged..rows);
+                rest.unwrap_or_default()
+                    .fill([Word::new(Control::Idle.payload()); L]);
+            });
         }
         self.encode_group();
     }
@@ -148,16 +147,24 @@ impl<'a> Transmitter<'a> {
         let Layout { lanes, .. } = *self.layout;
         let group = self.layout.rows.wrapping_mul(lanes);
         let padding = (rows.wrapping_mul(lanes)).wrapping_sub(frame.len().wrapping_add(2));
-        let mut stage = |symbol| {
-            if let Some(place) = self.scratch.symbols.get_mut(self.staged) {
-                *place = symbol;
+        self.stage(&[symbols::start(frame.len())], group, |it| it);
+        self.stage(frame, group, Symbol::data);
+        self.stage(&[Symbol::EGP], group, |it| it);
+        (0..padding).for_each(|_| self.stage(&[Symbol::PAD], group, |it| it));
+    }
+
+    fn stage<T: Copy>(&mut self, mut items: &[T], group: usize, symbol: impl Fn(T) -> Symbol) {
+        while let Some(free @ [_, ..]) = self.scratch.symbols.get_mut(self.staged..group) {
+            let count = free.len().min(items.len());
+            for (place, &item) in free.iter_mut().zip(items) {
+                *place = symbol(item);
             }
-            self.advance(1, group);
-        };
-        stage(symbols::start(frame.len()));
-        frame.iter().for_each(|&byte| stage(Symbol::data(byte)));
-        stage(Symbol::EGP);
-        (0..padding).for_each(|_| stage(Symbol::PAD));
+            self.advance(count, group);
+            match items.get(count..) {
+                Some(rest @ [_, ..]) => items = rest,
+                _ => break,
+            }
+        }
     }
 
     fn push_blocks<const L: usize>(&mut self, mut frame: &[u8]) {
@@ -221,7 +228,7 @@ impl<'a> Transmitter<'a> {
             Coding::Rs(code) => {
                 let word = &mut scratch.codeword;
                 rs::encode(vector, code, &scratch.rows, data, &mut scramblers[0], word);
-                rs::deal(code, word, Writer::new(wire, self.position % 64));
+                deal::deal(code, word, &mut scratch.planes, wire, self.position % 64);
             }
         }
     }

@@ -21,10 +21,30 @@
 )]
 
 mod copy;
+mod evaluate;
 mod fold;
 pub mod lanes;
 mod vector;
 
 pub use copy::{copy, copy_raw};
+pub use evaluate::Evaluator;
 pub use fold::Fold;
 pub use vector::{Level, Vector};
+
+/// Returns `value`, but makes the compiler work it out at this point.
+///
+/// In a long unrolled loop the compiler regroups running XORs and spills their terms to the stack.
+/// Unlike [`core::hint::black_box`] this keeps the value in a register.
+#[inline(always)]
+pub fn pin(value: u64) -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    let value = {
+        let mut value = value;
+        // SAFETY: There are no instructions.
+        unsafe {
+            core::arch::asm!("/* {} */", inout(reg) value, options(nomem, nostack, preserves_flags));
+        }
+        value
+    };
+    value
+}

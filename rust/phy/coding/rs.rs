@@ -1,21 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! 64b/66b, transcoded, with a Reed-Solomon codeword dealt across the lanes.
-//!
-//! Every codeword starts on the first lane: zero symbols fill its last turn.
+//! 64b/66b, transcoded, in Reed-Solomon codewords.
 
-use crate::bits::{ones, rows, rows_mut, Reader, Writer};
+use crate::bits::{rows, rows_mut, unroll};
 use crate::block::Kinds;
-use crate::burst::Word;
+use crate::burst::{funnel, Word};
 use crate::counters::{add, Counters};
 use crate::lock::LaneLock;
 use crate::rs::{Code, Codeword};
-use crate::stripe::exchange;
 use crate::transcode::Transcoded;
 use crate::Scrambler;
-use core::array::from_fn;
+use core::mem::replace;
 use softib_simd::Vector;
-use zerocopy::{FromBytes, IntoBytes};
 
 /// The bad codewords in a row at which the port loses lock.
 const LOCK_LIMIT: u16 = 3;
@@ -25,30 +21,68 @@ pub(crate) const fn blocks(code: Code) -> usize {
     (code.message() / 257).wrapping_mul(40)
 }
 
+/// Group `$g` of four blocks starts at bit `$g` of word 4 × `$g`. The shorter code has ten groups.
+macro_rules! for_each_group {
+    ($code:expr, |$g:ident| $body:block) => {
+        unroll!($g in [0 1 2 3 4 5 6 7 8 9] $body);
+        if $code == Code::Rs528 {
+            unroll!($g in [10 11 12 13 14 15 16 17 18 19] $body);
+        }
+    };
+}
+
+#[inline(never)]
 pub(crate) fn encode(
     vector: Vector<'_>,
     code: Code,
     payloads: &[Word],
-    mut data: u128,
+    data: u128,
     state: &mut Scrambler,
     word: &mut Codeword,
 ) {
-    let (mut message, mut scrambler) = (Writer::new(rows_mut(&mut word.0), 0), *state);
-    for four in rows::<4>(payloads).iter().take(blocks(code) / 4) {
-        let group = Transcoded::encode(&mut scrambler, four.map(Word::get), data as u8);
-        data >>= 4;
-        message.push([group.first], 1);
-        for part in group.body {
-            message.push([part], 64);
-        }
+    let (Some(payloads), Some(message)) = (
+        rows::<4>(payloads).first_chunk::<20>(),
+        rows_mut::<4>(&mut word.0).first_chunk_mut::<21>(),
+    ) else {
+        return;
+    };
+    let (mut scrambler, mut carry) = (*state, 0);
+    for_each_group!(code, |G| {
+        let (four, flags) = (payloads[G].map(Word::get), (data >> (4 * G)) as u8);
+        let Transcoded { first, body } = Transcoded::encode(&mut scrambler, four, flags);
+        carry |= first << G;
+        message[G] =
+            body.map(|part| Word::new(replace(&mut carry, part >> (63 - G)) | (part << (G + 1))));
+    });
+    // The rest of the last four words is the parity, and the zeros that fill the last turn.
+    if let Some(last) = message.get_mut(blocks(code) / 4) {
+        *last = [carry, 0, 0, 0].map(Word::new);
     }
-    // Room for the parity, and the symbols that fill the last turn.
-    for _ in 0..3 {
-        message.push([0], 64);
-    }
-    message.finish();
     *state = scrambler;
     code.encode(vector, word);
+}
+
+/// Transcodes a message back into descrambled payloads.
+#[inline(never)]
+fn unpack(code: Code, word: &Codeword, state: &mut Scrambler, payloads: &mut [Word]) -> Kinds {
+    let (Some(payloads), Some(message)) = (
+        rows_mut::<4>(payloads).first_chunk_mut::<20>(),
+        rows::<4>(&word.0).first_chunk::<21>(),
+    ) else {
+        return Kinds::default();
+    };
+    let (mut descrambler, mut kinds) = (*state, Kinds::default());
+    for_each_group!(code, |G| {
+        let ([a, b, c, d], e) = (message[G].map(Word::get), message[G + 1][0].get());
+        let body = [(a, b), (b, c), (c, d), (d, e)].map(|(low, high)| funnel(low, high, G + 1));
+        let first = (a >> G) & 1;
+        let (plain, data, control) = Transcoded { first, body }.decode(&mut descrambler);
+        payloads[G] = plain.map(Word::new);
+        kinds.data |= u128::from(data) << (4 * G);
+        kinds.control |= u128::from(control) << (4 * G);
+    });
+    *state = descrambler;
+    kinds
 }
 
 pub(crate) fn decode(
@@ -78,17 +112,7 @@ pub(crate) fn decode(
         );
     }
 
-    let (mut message, mut descrambler) = (Reader::new(rows(&word.0), 0), lock.descrambler);
-    let mut kinds = Kinds::default();
-    for (first_row, four) in (0..blocks(code)).step_by(4).zip(rows_mut::<4>(payloads)) {
-        let [first] = message.take(1);
-        let body = from_fn(|_| message.take(64)[0]);
-        let (plain, data, control) = Transcoded { first, body }.decode(&mut descrambler);
-        *four = plain.map(Word::new);
-        kinds.data |= u128::from(data) << (first_row % 128);
-        kinds.control |= u128::from(control) << (first_row % 128);
-    }
-    lock.descrambler = descrambler;
+    let mut kinds = unpack(code, word, &mut lock.descrambler, payloads);
     // Silence is a codeword too, but then every fourth block makes no sense.
     let sensible = (kinds.data | kinds.control).count_ones() as usize;
     if lock.follows_bad_block() {
@@ -97,75 +121,4 @@ pub(crate) fn decode(
     }
     lock.count_block(blocks(code).wrapping_sub(sensible) < 8, LOCK_LIMIT);
     kinds
-}
-
-/// Transposes a 4 by 4 matrix of symbols, and drops whatever lies above them.
-#[inline(always)]
-fn transpose([a, b, c, d]: [u64; 4]) -> [u64; 4] {
-    const PAIR: u64 = ones(20);
-    const EVEN: u64 = ones(10) | (ones(10) << 20);
-    let ((a, c), (b, d)) = (exchange(a, c, 20, PAIR), exchange(b, d, 20, PAIR));
-    let ((a, b), (c, d)) = (exchange(a, b, 10, EVEN), exchange(c, d, 10, EVEN));
-    [a, b, c, d].map(|it| it & ones(40))
-}
-
-/// Deals a codeword's symbols to the lanes in turn.
-pub(crate) fn deal<const L: usize>(code: Code, word: &Codeword, mut wire: Writer<'_, L>) {
-    let turns = code.symbols().div_ceil(L);
-    if L == 4 {
-        // Four turns at a time: 20 bytes of the codeword, and 40 bits of each lane.
-        for start in (0..turns).step_by(4) {
-            let bytes = word.0.as_bytes().get(start.wrapping_mul(5)..);
-            let Some(bytes) = bytes.and_then(|it| it.first_chunk::<23>()) else {
-                break;
-            };
-            let turn = |at: usize| Word::read_from_prefix(bytes.get(at..)?).ok();
-            let lanes = transpose([0, 5, 10, 15].map(|at| turn(at).map_or(0, |it| it.0.get())));
-            wire.push(from_fn(|lane| crate::bits::lookup(&lanes, lane)), 40);
-        }
-    } else {
-        let (step, _) = field::<L>();
-        for turn in (0..turns).step_by(step) {
-            let count = step.min(turns.wrapping_sub(turn)) as u32;
-            let index = |lane| turn.wrapping_mul(L).wrapping_add(lane);
-            let fields = from_fn(|lane| word.symbols(index(lane), count));
-            wire.push(fields, count.wrapping_mul(10));
-        }
-    }
-    wire.finish();
-}
-
-/// The symbols that a lane takes from the codeword at once, and their bits.
-const fn field<const L: usize>() -> (usize, u32) {
-    if L == 1 {
-        (6, 60)
-    } else {
-        (1, 10)
-    }
-}
-
-/// The inverse of [`deal`].
-pub(crate) fn gather<const L: usize>(code: Code, mut wire: Reader<'_, L>, word: &mut Codeword) {
-    let turns = code.symbols().div_ceil(L);
-    if L == 4 {
-        for start in (0..turns).step_by(4) {
-            let bytes = word.0.as_mut_bytes().get_mut(start.wrapping_mul(5)..);
-            let Some(bytes) = bytes.and_then(|it| it.first_chunk_mut::<24>()) else {
-                break;
-            };
-            let lanes = wire.take(40);
-            let [a, b, c, d] = transpose(from_fn(|lane| crate::bits::lookup(&lanes, lane)));
-            let packed = [a | (b << 40), (b >> 24) | (c << 16) | (d << 56), d >> 8];
-            *bytes = zerocopy::transmute!(packed.map(Word::new));
-        }
-    } else {
-        let (step, bits) = field::<L>();
-        let mut serial = Writer::new(rows_mut(&mut word.0), 0);
-        for _ in (0..turns).step_by(step) {
-            for field in wire.take(bits) {
-                serial.push([field], bits);
-            }
-        }
-        serial.finish();
-    }
 }

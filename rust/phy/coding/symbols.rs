@@ -61,19 +61,21 @@ impl Deframer {
         let mut wire = Reader::new(wire, 0);
         let (mut disparities, mut errors) = (self.disparities, [0u16; L]);
         for _ in 0..ROWS {
-            let lanes = disparities.iter_mut().zip(&mut errors);
-            for (group, (disparity, errors)) in wire.take(10).into_iter().zip(lanes) {
-                let symbol = disparity.decode(group as u16);
-                match (symbol.and_then(Symbol::byte), frame.get_mut(self.bytes)) {
-                    (Some(_), _) if self.open.is_none() => {}
-                    (Some(byte), Some(place)) => {
-                        *place = byte;
-                        self.bytes = self.bytes.wrapping_add(1);
-                    }
-                    _ => {
-                        *errors = errors.wrapping_add(symbol.is_none().into());
-                        self.delimit(symbol, counters, frame, deliver);
-                    }
+            let mut row = [None; L];
+            for ((symbol, group), disparity) in
+                row.iter_mut().zip(wire.take(10)).zip(&mut disparities)
+            {
+                *symbol = disparity.decode(group as u16);
+            }
+            let bytes = row.map(|symbol| symbol.and_then(Symbol::byte));
+            let all_data = bytes.iter().fold(true, |all, byte| all & byte.is_some());
+            if all_data && self.append(bytes.map(Option::unwrap_or_default), frame) {
+                continue;
+            }
+            for ((symbol, byte), errors) in row.into_iter().zip(bytes).zip(&mut errors) {
+                if !byte.is_some_and(|byte| self.append([byte], frame)) {
+                    *errors = errors.wrapping_add(symbol.is_none().into());
+                    self.delimit(symbol, counters, frame, deliver);
                 }
             }
         }
@@ -83,6 +85,20 @@ impl Deframer {
             add(&mut counters.symbol_errors, errors.into());
             lock.count_rows(ROWS as u16, errors);
         }
+    }
+
+    /// Adds bytes to the frame in progress, if there is one. Returns false if they do not fit.
+    #[inline(always)]
+    fn append<const N: usize>(&mut self, bytes: [u8; N], frame: &mut [u8]) -> bool {
+        let free = frame
+            .get_mut(self.bytes..)
+            .and_then(<[u8]>::first_chunk_mut);
+        let Some(place) = free else {
+            return false;
+        };
+        *place = bytes;
+        self.bytes = self.bytes.wrapping_add(self.open.map_or(0, |_| N));
+        true
     }
 
     /// Anything but one more byte ends the frame in progress, well or badly.
