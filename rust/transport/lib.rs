@@ -11,7 +11,8 @@
 //!
 //! 1. [`Adapter::receive`] for each packet that is waiting;
 //! 2. [`Adapter::expire`], second so that an acknowledgement that came in time counts;
-//! 3. [`Adapter::transmit`] for each port, even one with no link, and again while it has more.
+//! 3. [`Adapter::transmit`] for each port, and again while it has more. Loopback and flushes
+//!    happen here too, so a port with no room on its link passes a [`Sink`] that lends nothing.
 
 // Kbuild passes `no_std` itself.
 #![cfg_attr(not(any(test, kernel)), no_std)]

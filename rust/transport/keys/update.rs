@@ -101,13 +101,7 @@ impl<P: Platform> Keys<P> {
         else {
             return None;
         };
-        // The kernel's clients leave local write access to be implied by remote.
-        let implied = if request.access.intersects(REMOTE_CHANGE) {
-            Access::LOCAL_WRITE
-        } else {
-            Access::NONE
-        };
-        let grant = Grant::new(request.iova, request.length, request.access | implied).ok()?;
+        let grant = Grant::new(request.iova, request.length, request.access).ok()?;
         (by.owner == Owner::Kernel && by.pd == entry.pd && memory.map(grant.iova, grant.length))
             .then(|| {
                 entry.tag = key.tag();

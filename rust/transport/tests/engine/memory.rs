@@ -350,7 +350,7 @@ fn only_the_kernel_registers_fast() {
         key,
         iova: 0x1234,
         length: 8,
-        access: Access::REMOTE_WRITE,
+        access: Access::LOCAL_WRITE | Access::REMOTE_WRITE,
     });
     let write = Write(Remote {
         addr: 0x1234,
