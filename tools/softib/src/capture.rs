@@ -187,11 +187,13 @@ impl<W: Write> Output<W> {
         let time = self.boot + Duration::from_nanos(header.time);
         let fixed_point = ((time.as_nanos() << 32) / 1_000_000_000) as u64;
         let interface = u8::from(header.direction == Direction::Received);
-        let len = ERF_HEADER_BYTES + bytes.len().max(8);
+        // Wireshark reads 8 bytes of a flow control packet, and calls a shorter one malformed.
+        let wire_len = bytes.len().max(8);
+        let len = ERF_HEADER_BYTES + wire_len;
         let mut erf = Vec::with_capacity(len);
         erf.extend(fixed_point.to_le_bytes());
         erf.extend([erf_type, ERF_VARYING_LENGTH | interface]);
-        for field in [len as u64, lost, bytes.len() as u64] {
+        for field in [len as u64, lost, wire_len as u64] {
             erf.extend(u16::try_from(field).unwrap_or(u16::MAX).to_be_bytes());
         }
         erf.extend(bytes);
@@ -266,7 +268,7 @@ mod tests {
         let second = reader.next_packet().unwrap().unwrap();
         assert_eq!(
             second.data[8..],
-            [25, 5, 0, 24, 0, 3, 0, 6, 1, 2, 3, 4, 5, 6, 0, 0]
+            [25, 5, 0, 24, 0, 3, 0, 8, 1, 2, 3, 4, 5, 6, 0, 0]
         );
     }
 

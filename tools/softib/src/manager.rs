@@ -137,13 +137,12 @@ impl Starting {
             return Ok(());
         };
         let output = fs::read_to_string(&self.output)?;
-        let last = output
+        let error = output
             .lines()
-            .rev()
-            .find(|line| line.contains(char::is_alphabetic));
+            .find(|line| line.to_lowercase().contains("error"));
         bail!(
             "opensm ended ({status}): {}\nsee {}",
-            last.unwrap_or(""),
+            error.unwrap_or("it gave no reason"),
             self.output.display()
         )
     }
