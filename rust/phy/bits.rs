@@ -17,6 +17,23 @@ macro_rules! unroll {
 }
 pub(crate) use unroll;
 
+/// Unrolls over the 32 blocks that fill 33 words.
+macro_rules! for_each_block {
+    (|$j:ident| $body:block) => {
+        $crate::bits::unroll!($j in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15
+            16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31] $body)
+    };
+}
+pub(crate) use for_each_block;
+
+/// Sets one lane of a row.
+#[inline(always)]
+pub(crate) fn set<const L: usize>(row: &mut [Word; L], lane: usize, value: u64) {
+    if let Some(word) = row.get_mut(lane) {
+        word.set(value);
+    }
+}
+
 /// Views words as rows of `L`.
 #[inline(always)]
 pub(crate) fn rows<const L: usize>(words: &[Word]) -> &[[Word; L]] {

@@ -5,7 +5,7 @@
 //! The generator is (x^21 + 1)(x^11 + x^2 + 1). Both factors have sparse multiples, so the two
 //! residues cost a few shifts a word and no table. Bit 0 of word 0 is the highest power.
 
-use crate::bits::{lookup, unroll};
+use crate::bits::{for_each_block, lookup, set};
 use crate::{burst::Word, Scrambler};
 use softib_simd::pin;
 
@@ -208,29 +208,15 @@ impl Syndrome {
     }
 }
 
-macro_rules! for_each_block {
-    (|$j:ident| $body:block) => {
-        unroll!($j in [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15
-            16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31] $body)
-    };
-}
-
 /// Moves bit 8 of a payload, which hides its block's transcode bit, to bit `block`.
 #[inline(always)]
 const fn cover(payload: u64, block: usize) -> u64 {
     payload.rotate_left((block as u32).wrapping_sub(8))
 }
 
-#[inline(always)]
-fn set<const L: usize>(row: &mut [Word; L], lane: usize, value: u64) {
-    if let Some(word) = row.get_mut(lane) {
-        word.set(value);
-    }
-}
-
 /// Scrambles, transcodes, protects and masks one lane of `rows` in a single pass. `data` has a bit
 /// set for each data block.
-#[inline(never)]
+#[inline(always)]
 pub(crate) fn encode_lane<const L: usize>(
     rows: &[[Word; L]; BLOCKS],
     data: u32,
@@ -257,7 +243,7 @@ pub(crate) fn encode_lane<const L: usize>(
 }
 
 /// The inverse of [`encode_lane`], without correction. Returns the data blocks and the syndrome.
-#[inline(never)]
+#[inline(always)]
 pub(crate) fn decode_lane<const L: usize>(
     wire: &[[Word; L]; WORDS],
     state: &mut Scrambler,

@@ -153,6 +153,7 @@ impl Deframer {
         self.bytes != 0
     }
 
+    #[inline(always)]
     fn accept<const L: usize>(
         &mut self,
         vector: Vector<'_>,

@@ -12,7 +12,9 @@ pub(crate) fn stripe<const L: usize>(vector: Vector<'_>, bytes: &[u8], rows: &mu
     let Ok((whole, tail)) = <[[Word; L]]>::ref_from_prefix(bytes) else {
         return;
     };
-    if L != 4 || !lanes::stripe(vector, whole.as_bytes(), rows.as_mut_bytes()) {
+    if L == 1 {
+        copy(rows.as_mut_bytes(), whole.as_bytes());
+    } else if L != 4 || !lanes::stripe(vector, whole.as_bytes(), rows.as_mut_bytes()) {
         for (row, serial) in rows.iter_mut().zip(whole) {
             *row = deal(serial);
         }
@@ -31,7 +33,9 @@ pub(crate) fn unstripe<const L: usize>(
     rows: &[[Word; L]],
     serial: &mut [[Word; L]],
 ) {
-    if L != 4 || !lanes::unstripe(vector, rows.as_bytes(), serial.as_mut_bytes()) {
+    if L == 1 {
+        copy(serial.as_mut_bytes(), rows.as_bytes());
+    } else if L != 4 || !lanes::unstripe(vector, rows.as_bytes(), serial.as_mut_bytes()) {
         for (serial, row) in serial.iter_mut().zip(rows) {
             *serial = gather(row);
         }
@@ -61,7 +65,6 @@ const HALF: u64 = 0xffff_ffff;
 fn deal<const L: usize>(serial: &[Word; L]) -> [Word; L] {
     let mut row = *serial;
     match row.as_mut_slice() {
-        [_] => {}
         [a, b, c, d] => {
             let (first, second) = exchange(a.get(), c.get(), 32, HALF);
             let (third, fourth) = exchange(b.get(), d.get(), 32, HALF);
@@ -84,7 +87,6 @@ fn deal<const L: usize>(serial: &[Word; L]) -> [Word; L] {
 fn gather<const L: usize>(row: &[Word; L]) -> [Word; L] {
     let mut serial = *row;
     match serial.as_mut_slice() {
-        [_] => {}
         [a, b, c, d] => {
             let [first, second, third, fourth] = transpose([a.get(), b.get(), c.get(), d.get()]);
             let (w, y) = exchange(first, second, 32, HALF);

@@ -45,10 +45,10 @@ impl Fold {
     /// 64. One fold by the product serves both CRCs.
     pub const fn product((a, a_degree): (u64, u32), (b, b_degree): (u64, u32)) -> u64 {
         assert!(a_degree + b_degree < 64);
-        let (a, b) = (a << 1 | 1, b << 1 | 1);
+        let (a, b) = ((a << 1) | 1, (b << 1) | 1);
         let (mut product, mut bit) = (0, 0);
         while bit <= b_degree {
-            product ^= (a << bit) * (b >> bit & 1);
+            product ^= (a << bit) * ((b >> bit) & 1);
             bit += 1;
         }
         product >> 1

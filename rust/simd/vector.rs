@@ -46,7 +46,7 @@ impl Level {
 fn detect_x86() -> Level {
     use core::arch::{asm, x86_64::__cpuid_count};
 
-    let has = |register: u32, bits: &[u32]| bits.iter().all(|bit| register >> bit & 1 == 1);
+    let has = |register: u32, bits: &[u32]| bits.iter().all(|bit| (register >> bit) & 1 == 1);
     // SAFETY: Every x86-64 CPU has CPUID.
     let [highest, basic, extended] = [0, 1, 7].map(|leaf| unsafe { __cpuid_count(leaf, 0) });
     let (pclmulqdq, osxsave, avx) = (1, 27, 28);
@@ -90,8 +90,11 @@ pub struct Vector<'a> {
 
 impl Vector<'_> {
     /// No vector instructions, which is allowed anywhere.
-    // SAFETY: The scalar level needs no CPU feature and uses no vector register.
-    pub const SCALAR: Self = unsafe { Self::new(Level::Scalar) };
+    // INVARIANT: The scalar level needs no CPU feature and uses no vector register.
+    pub const SCALAR: Self = Self {
+        level: Level::Scalar,
+        scope: PhantomData,
+    };
 
     /// Permits `level`.
     ///

@@ -17,6 +17,7 @@ use zerocopy::IntoBytes;
 /// The bad blocks in a row at which a lane loses lock.
 const LOCK_LIMIT: u16 = 8;
 
+#[inline(never)]
 pub(crate) fn encode<const L: usize>(
     vector: Vector<'_>,
     rows: &[[Word; L]],
@@ -41,6 +42,7 @@ pub(crate) fn encode<const L: usize>(
     }
 }
 
+#[inline(never)]
 pub(crate) fn decode<const L: usize>(
     vector: Vector<'_>,
     wire: &[[Word; L]],

@@ -116,8 +116,9 @@ pub(crate) fn decode(
     // Silence is a codeword too, but then every fourth block makes no sense.
     let sensible = (kinds.data | kinds.control).count_ones() as usize;
     if lock.follows_bad_block() {
-        kinds.data &= !0b1111;
-        kinds.control &= !0b1111;
+        // The descrambler spoils one block, and a nibble that it restores spoils the next.
+        kinds.data &= !0b11;
+        kinds.control &= !0b11;
     }
     lock.count_block(blocks(code).wrapping_sub(sensible) < 8, LOCK_LIMIT);
     kinds

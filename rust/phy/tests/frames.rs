@@ -98,6 +98,18 @@ fn a_lost_burst_does_not_harm_the_next() {
 }
 
 #[test]
+fn an_uncorrectable_block_does_not_harm_the_next_burst() {
+    for mode in codings().filter(|it| it.fec() != Fec::None) {
+        let (mut cable, frames) = (Cable::trained(mode), [vec![9; 100]]);
+        let mut burst = cable.burst(&mut &frames[..]);
+        rng(9).fill(&mut burst[8..]);
+        assert!(cable.receive(1, &burst).is_empty());
+        assert!(cable.ports[1].counters().total().uncorrectable_blocks > 0);
+        assert_eq!(cable.send(&frames), frames, "{mode}");
+    }
+}
+
+#[test]
 fn the_reference_decodes_a_lane_from_any_bit() {
     for fec in [Fec::None, Fec::Fire] {
         let mut cable = Cable::trained(mode(Speed::Fdr, Width::X1, fec));
