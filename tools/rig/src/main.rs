@@ -10,6 +10,7 @@ mod bench;
 mod cache;
 mod console;
 mod debian;
+mod demo;
 mod guest;
 mod kernel;
 mod pair;
@@ -49,6 +50,10 @@ struct Common {
 enum Command {
     /// Build the products for Debian's kernel.
     Build,
+    /// Show softib at work in a guest.
+    Run,
+    /// The guest's half of `run`.
+    GuestRun,
     /// Run a command or a shell in a guest.
     Vm(vm::Options),
     /// Run the tests.
@@ -72,6 +77,8 @@ fn run(Cli { common, command }: Cli) -> Result<u8> {
                 dir.display()
             );
         }
+        Command::Run => return demo::run(&common),
+        Command::GuestRun => demo::show()?,
         Command::Vm(options) => return vm::run(&common, options),
         Command::Test(options) => return test::run(&common, &options),
         Command::Lint => return Ok(test::lint()),

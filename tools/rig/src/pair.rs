@@ -7,6 +7,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
 use anyhow::{ensure, Result};
+use rustix::process::{kill_process, Pid, Signal};
 
 use crate::qemu::wait_until;
 
@@ -19,8 +20,16 @@ pub(crate) fn run(port: u16, server: &[&str], client: &[&str]) -> Result<String>
         is_listening(port) || !matches!(running.try_wait(), Ok(None))
     });
     let client_output = limited(client).output()?;
+    if !client_output.status.success() && running.try_wait()?.is_none() {
+        kill_process(Pid::from_child(&running), Signal::TERM)?;
+    }
     let server_output = running.wait_with_output()?;
-    check(server, &server_output).and(check(client, &client_output))?;
+    ensure!(
+        server_output.status.success() && client_output.status.success(),
+        "{}\n{}",
+        describe(server, &server_output),
+        describe(client, &client_output)
+    );
     Ok(String::from_utf8_lossy(&client_output.stdout).into_owned())
 }
 
@@ -34,15 +43,14 @@ fn limited(words: &[&str]) -> Command {
     command
 }
 
-fn check(words: &[&str], output: &Output) -> Result<()> {
+fn describe(words: &[&str], output: &Output) -> String {
     let errors = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "`{}` failed: {}",
+    format!(
+        "`{}`: {}\n{}",
         words.join(" "),
+        output.status,
         errors.trim()
-    );
-    Ok(())
+    )
 }
 
 fn is_listening(port: u16) -> bool {

@@ -92,7 +92,7 @@ impl Cell {
         }
         let [server, client] = peer.options();
         let server = [&common, server].concat();
-        let client = [&common, client, &["127.0.0.1"]].concat();
+        let client = [&common, client, &[peer.address()]].concat();
         let output = pair::run(port, &server, &client)?;
         self.parse(&output)
             .with_context(|| format!("{program} printed no result:\n{output}"))

@@ -6,8 +6,6 @@ use anyhow::Result;
 use clap::ValueEnum;
 use xshell::{cmd, Shell};
 
-const RXE_ADDRESS: &str = "192.0.2.1";
-
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub(super) enum Peer {
     /// Two HCAs and the default cable.
@@ -16,7 +14,7 @@ pub(super) enum Peer {
     Uncoded,
     /// Soft-RoCE. Both ends share a device, so packets bypass the network stack.
     Rxe,
-    /// Soft-iWARP, on the loopback interface.
+    /// Soft-iWARP. Both ends share an address, so TCP takes the loopback interface.
     Siw,
 }
 
@@ -34,19 +32,26 @@ impl Peer {
         matches!(self, Self::Softib | Self::Uncoded)
     }
 
+    /// The guest's own address at which the client finds the server.
+    pub(super) fn address(self) -> &'static str {
+        match self {
+            Self::Softib | Self::Uncoded => "127.0.0.1",
+            Self::Rxe => "192.0.2.1",
+            Self::Siw => "192.0.2.2",
+        }
+    }
+
     /// Creates the devices of `peers`.
     pub(super) fn create(sh: &Shell, peers: &[Self]) -> Result<()> {
         if peers.iter().any(|peer| peer.is_ours()) {
             cmd!(sh, "softib up").read()?;
         }
-        if peers.contains(&Self::Rxe) {
-            cmd!(sh, "ip link add roce up mtu 9000 type dummy").read()?;
-            cmd!(sh, "ip address add {RXE_ADDRESS}/24 dev roce").read()?;
-            cmd!(sh, "rdma link add rxe0 type rxe netdev roce").read()?;
-        }
-        if peers.contains(&Self::Siw) {
+        for peer in peers.iter().filter(|peer| !peer.is_ours()) {
+            let (name, address) = (peer.name(), peer.address());
             cmd!(sh, "modprobe rdma_ucm").read()?;
-            cmd!(sh, "rdma link add siw0 type siw netdev lo").read()?;
+            cmd!(sh, "ip link add {name}-net up mtu 65520 type dummy").read()?;
+            cmd!(sh, "ip address add {address}/32 dev {name}-net").read()?;
+            cmd!(sh, "rdma link add {name}0 type {name} netdev {name}-net").read()?;
         }
         Ok(())
     }

@@ -1,0 +1,46 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The devices as stock tools see them, from a bare insmod to rmmod.
+# kernels: stock debug
+# shellcheck source=lib.sh
+. "${0%/*}/lib.sh"
+
+describes() {
+	local line
+	ibv_devinfo -v -d "$1" >/run/devinfo
+	for line in 'transport:\s+InfiniBand' 'link_layer:\s+InfiniBand' 'state:\s+PORT_ACTIVE' \
+		'active_width:\s+4X' 'active_speed:\s+14\.0 Gbps' 'port_lid:\s+[1-9]' '\sXRC$'; do
+		prints "$line" cat /run/devinfo
+	done
+}
+
+in_state() {
+	grep -qs "$2" "/sys/class/infiniband/$1/ports/1/state"
+}
+
+needs_opensm() {
+	softib down
+	[ ! -d /sys/module/softib ] || fail "softib down left the module loaded"
+	modprobe --all ib_umad ib_uverbs
+	insmod "$(modinfo -n softib)"
+	wait_for in_state softib0 INIT
+	wait_for in_state softib1 INIT
+	prints 'speed=fdr.*fec=fire' grep '^port softib0:1' /sys/kernel/debug/softib/status
+	opensm --once
+	wait_for in_state softib0 ACTIVE
+	wait_for in_state softib1 ACTIVE
+	rmmod softib
+	[ ! -e /sys/class/infiniband/softib0 ] || fail "softib0 outlived the module"
+}
+
+unprivileged() {
+	carries softib1 softib0 rc 16 runuser -u tester -- transfer --count 16 --size 4096 softib0 softib1
+}
+
+test_case 'ibv_devinfo -v describes softib0' describes softib0
+test_case 'ibv_devinfo -v describes softib1' describes softib1
+test_case 'ibstat shows the rate of 4X FDR' prints 'Rate: 56$' ibstat softib0
+test_case 'the other HCA sees opensm as master' prints SMINFO_MASTER sminfo -C softib1
+test_case 'a user without privilege moves data' unprivileged
+test_case 'a bare insmod trains to Init, and opensm makes it Active' needs_opensm
+run_cases
