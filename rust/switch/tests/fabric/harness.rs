@@ -144,13 +144,19 @@ impl Fabric {
 
     fn transmit(&mut self, wire: usize) -> bool {
         let (from, wire) = &mut self.wires[wire];
+        let ready = match *from {
+            Socket::Switch(at, port) => self.switches[at].ready().contains(port),
+            Socket::Host(host) => {
+                let Host { link, outbox, .. } = &self.hosts[host];
+                !outbox.is_empty() || link.wants_to_transmit(self.now)
+            }
+        };
+        if !ready || wire.bursts.len() == SLOTS {
+            return false;
+        }
         let context = context(self.now, self.buffers.get_mut(from).unwrap());
         let len = match *from {
-            _ if wire.bursts.len() == SLOTS => 0,
-            Socket::Switch(at, port) if self.switches[at].ready().contains(port) => {
-                self.switches[at].transmit(context, port, &mut self.slot)
-            }
-            Socket::Switch(..) => 0,
+            Socket::Switch(at, port) => self.switches[at].transmit(context, port, &mut self.slot),
             Socket::Host(host) => {
                 let Host { link, outbox, .. } = &mut self.hosts[host];
                 link.transmit(context, &mut self.slot, |burst| {
