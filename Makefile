@@ -14,7 +14,7 @@ make shell     the toolchain, outside any guest: runs CMD, or else a shell
 make           the module, provider and command, for Debian's kernel
                  KDIR=tree builds for that kernel, with this machine's tools
 make install   install what make built
-                 KDIR=tree DESTDIR=dir PREFIX=/usr/local
+                 KDIR=tree DESTDIR=dir PREFIX=/usr/local PROVIDER_DIR=dir
 make clean     remove this checkout's build output and logs
 
 Downloads and build output go to $(SOFTIB_CACHE); SOFTIB_CACHE moves them.

@@ -4,6 +4,8 @@
 # toolchain root; `make KDIR=tree` runs it with the machine's own tools.
 
 PREFIX ?= /usr/local
+# Where libibverbs looks, whatever the prefix.
+PROVIDER_DIR ?= /usr/lib/x86_64-linux-gnu/libibverbs
 # Each kernel and configuration has its own objects.
 VARIANT ?= stock
 MO ?= $(OUT)/module-$(VARIANT)
@@ -48,14 +50,12 @@ $(products)/bin/%: $(OUT)/clients/%.o $(client_objects)
 	$(CC) -pthread -o $(OUT)/clients/$* $^ -libverbs -lrdmacm
 	$(call publish,$(OUT)/clients/$*,$@)
 
-release = $(firstword $(shell /sbin/modinfo -F vermagic $(module)))
-provider_dir = $(dir $(realpath $(shell /sbin/ldconfig -p | sed -n 's/.*libibverbs\.so\.1 .*=> //p;T;q')))libibverbs
+release = $(shell grep -aoP 'vermagic=\K\S+' $(module))
 
 install:
 	$(if $(wildcard $(module)),,$(error Nothing to install: run make first, with the same KDIR))
-	$(if $(filter /%,$(provider_dir)),,$(error libibverbs is not installed))
 	install -Dm644 $(module) "$(DESTDIR)/usr/lib/modules/$(release)/updates/softib.ko"
-	install -Dm644 -t "$(DESTDIR)$(provider_dir)" $(products)/libsoftib-rdmav*.so
+	install -Dm644 -t "$(DESTDIR)$(PROVIDER_DIR)" $(products)/libsoftib-rdmav*.so
 	install -Dm644 -t "$(DESTDIR)/etc/libibverbs.d" tools/provider/softib.driver
 	install -Dm755 -t "$(DESTDIR)$(PREFIX)/bin" $(products)/bin/softib
 	$(if $(DESTDIR),,/sbin/depmod $(release))

@@ -21,6 +21,9 @@ use crate::Common;
 use tally::Tally;
 
 const KUNIT_LIMIT: Duration = Duration::from_secs(600);
+/// Prints the results of the suites that came with the module, and not of the kernel's own.
+const KUNIT_SCRIPT: &str = "cd /sys/kernel/debug/kunit && ls >/run/builtin && modprobe softib &&
+    ls | comm -13 /run/builtin - | xargs -I SUITE cat SUITE/results";
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -121,7 +124,7 @@ fn host(filter: &str, tally: &mut Tally) -> Result<()> {
 fn kunit(common: &Common, tally: &mut Tally) -> Result<()> {
     let guest = Guest::new(&products::build(Variant::Kunit, &common.build)?, &[])?;
     let job = Job {
-        script: "modprobe softib && cat /sys/kernel/debug/kunit/*/results",
+        script: KUNIT_SCRIPT,
         limit: Some(KUNIT_LIMIT),
         ..Job::default()
     };
