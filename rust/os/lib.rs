@@ -5,9 +5,11 @@
 //! Nothing here knows about InfiniBand.
 
 pub mod context;
+pub mod heap;
 pub mod pages;
 pub mod platform;
 pub mod slots;
+pub mod stream;
 pub mod vector;
 pub mod worker;
 

@@ -9,20 +9,29 @@ use kernel::{
     mm::{virt::VmaNew, Mm},
     page::PAGE_SIZE,
     prelude::*,
-    sync::aref::ARef,
+    sync::{aref::ARef, Arc},
 };
 
-/// Zeroed pages that can be mapped into a process.
+/// A reference to zeroed pages that can be mapped into a process. Dropping the last one may sleep.
 ///
 /// The process may write at any time, so the kernel sees them only as atomic words. A mapping holds
 /// its own reference to each page and may outlive this.
 ///
 /// # Invariants
 ///
-/// `start` is a `vmalloc` allocation of `size` bytes, a multiple of the page size, owned by this.
+/// `start` is that of `_allocation`, which has `size` bytes, a multiple of the page size.
+#[derive(Clone)]
 pub struct SharedPages {
     start: NonNull<AtomicU64>,
     size: usize,
+    _allocation: Arc<Allocation>,
+}
+
+/// # Invariants
+///
+/// This owns the `vmalloc` allocation at `start`.
+struct Allocation {
+    start: NonNull<AtomicU64>,
     _charge: Option<Charge>,
 }
 
@@ -47,11 +56,16 @@ impl SharedPages {
         let size = size.ok_or(ENOMEM)?;
         // SAFETY: Any size but zero is allowed.
         let start = unsafe { bindings::softib_vzalloc_accounted(size) };
+        let start = NonNull::new(start.cast()).ok_or(ENOMEM)?;
         // INVARIANT: Just allocated.
-        Ok(Self {
-            start: NonNull::new(start.cast()).ok_or(ENOMEM)?,
-            size,
+        let allocation = Allocation {
+            start,
             _charge: charge,
+        };
+        Ok(Self {
+            start,
+            size,
+            _allocation: Arc::new(allocation, GFP_KERNEL_ACCOUNT)?,
         })
     }
 
@@ -92,7 +106,7 @@ impl Deref for SharedPages {
     }
 }
 
-impl Drop for SharedPages {
+impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: By the invariant this owns the allocation.
         unsafe { bindings::vfree(self.start.as_ptr().cast()) }

@@ -34,6 +34,9 @@ pub trait Operations<D: device::Operations>: Send + Sync + Sized {
     fn arm(&self, solicited_only: bool) -> Result<bool>;
 }
 
+/// The flag with which a queue is created whose completions carry the time.
+pub const WITH_TIMESTAMPS: u32 = bindings::IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
+
 /// A work completion.
 pub struct Completion {
     /// The request's id.

@@ -12,20 +12,23 @@ use crate::{
     port, qp, srq, user,
 };
 use core::{marker::PhantomData, ptr::NonNull};
-use kernel::{error::to_result, prelude::*, str::CString};
+use kernel::{error::to_result, prelude::*};
 
 /// A device's limits and capabilities.
 pub type Attributes = bindings::ib_device_attr;
+
+/// What a device can do with memory that is paged in on demand.
+pub type PagingCapabilities = bindings::ib_odp_caps;
 
 /// The values for the flags and enumerations in [`Attributes`].
 pub mod capabilities {
     pub use crate::bindings::{
         IBK_ON_DEMAND_PAGING, IB_ATOMIC_GLOB, IB_DEVICE_ATOMIC_WRITE, IB_DEVICE_AUTO_PATH_MIG,
         IB_DEVICE_BAD_PKEY_CNTR, IB_DEVICE_BAD_QKEY_CNTR, IB_DEVICE_CURR_QP_STATE_MOD,
-        IB_DEVICE_FLUSH_GLOBAL, IB_DEVICE_FLUSH_PERSISTENT, IB_DEVICE_MEM_MGT_EXTENSIONS,
-        IB_DEVICE_MEM_WINDOW, IB_DEVICE_MEM_WINDOW_TYPE_2B, IB_DEVICE_PORT_ACTIVE_EVENT,
-        IB_DEVICE_RC_RNR_NAK_GEN, IB_DEVICE_SRQ_RESIZE, IB_DEVICE_SYS_IMAGE_GUID, IB_DEVICE_XRC,
-        IB_ODP_SUPPORT, IB_ODP_SUPPORT_ATOMIC, IB_ODP_SUPPORT_ATOMIC_WRITE, IB_ODP_SUPPORT_FLUSH,
+        IB_DEVICE_FLUSH_GLOBAL, IB_DEVICE_MEM_MGT_EXTENSIONS, IB_DEVICE_MEM_WINDOW,
+        IB_DEVICE_MEM_WINDOW_TYPE_2B, IB_DEVICE_PORT_ACTIVE_EVENT, IB_DEVICE_RC_RNR_NAK_GEN,
+        IB_DEVICE_SRQ_RESIZE, IB_DEVICE_SYS_IMAGE_GUID, IB_DEVICE_XRC, IB_ODP_SUPPORT,
+        IB_ODP_SUPPORT_ATOMIC, IB_ODP_SUPPORT_ATOMIC_WRITE, IB_ODP_SUPPORT_FLUSH,
         IB_ODP_SUPPORT_IMPLICIT, IB_ODP_SUPPORT_READ, IB_ODP_SUPPORT_RECV, IB_ODP_SUPPORT_SEND,
         IB_ODP_SUPPORT_SRQ_RECV, IB_ODP_SUPPORT_WRITE,
     };
@@ -82,35 +85,28 @@ pub struct Description<'a> {
     /// How many ports it has.
     pub ports: u32,
     /// The names of each port's counters.
-    pub counters: &'a mut dyn Iterator<Item = &'a str>,
+    pub counters: &'a mut dyn Iterator<Item = &'static CStr>,
 }
 
 pub(crate) struct Data<D> {
     driver: D,
-    /// These point into `_counter_names`.
     pub(crate) counters: KVec<rdma_stat_desc>,
-    _counter_names: KVec<CString>,
 }
 
 impl<D> Data<D> {
-    fn new(driver: D, names: &mut dyn Iterator<Item = &str>) -> Result<Self> {
-        let (mut counters, mut counter_names) = (KVec::new(), KVec::new());
+    fn new(driver: D, names: &mut dyn Iterator<Item = &'static CStr>) -> Result<Self> {
+        let mut counters = KVec::new();
         for name in names {
-            let name = CString::try_from_fmt(fmt!("{name}"))?;
+            let name = name.as_char_ptr();
             counters.push(
                 rdma_stat_desc {
-                    name: name.as_char_ptr(),
+                    name,
                     ..Default::default()
                 },
                 GFP_KERNEL,
             )?;
-            counter_names.push(name, GFP_KERNEL)?;
         }
-        Ok(Self {
-            driver,
-            counters,
-            _counter_names: counter_names,
-        })
+        Ok(Self { driver, counters })
     }
 }
 

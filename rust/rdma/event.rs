@@ -8,7 +8,7 @@
 
 use crate::bindings::{self, ib_cq, ib_device, ib_event, ib_qp, ib_srq};
 use core::{
-    ptr,
+    fmt, ptr,
     sync::atomic::{AtomicPtr, Ordering::Relaxed},
 };
 use kernel::{
@@ -233,6 +233,23 @@ impl QpHandle {
                 event as u32,
             )
         });
+    }
+}
+
+impl fmt::Display for QpHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut named = None;
+        // SAFETY: `with` keeps the queue pair alive, and so its device.
+        self.with(|qp| named = Some(unsafe { ((*(*qp).device).name, (*qp).qp_num) }));
+        let Some((device, number)) = &named else {
+            return f.write_str("a destroyed QP");
+        };
+        let device = CStr::from_bytes_until_nul(device).unwrap_or_default();
+        write!(
+            f,
+            "QP {number:#x} of {}",
+            device.to_str().unwrap_or_default()
+        )
     }
 }
 

@@ -50,7 +50,7 @@ pub(crate) enum Backing {
     Pinned(Pinned),
     OnDemand(Arc<OnDemand>),
     PageList(Arc<PageList>),
-    Shared(Arc<SharedPages>, core::ops::Range<usize>),
+    Shared(SharedPages, core::ops::Range<usize>),
     /// The offset is a kernel address.
     Kernel,
 }
@@ -65,12 +65,17 @@ impl Memory {
     }
 
     /// `len` bytes of `pages`, from `offset`.
-    pub fn shared(pages: Arc<SharedPages>, offset: u64, len: u64) -> Result<Self> {
+    pub fn shared(pages: SharedPages, offset: u64, len: u64) -> Result<Self> {
         let end = offset
             .checked_add(len)
             .filter(|&end| end <= pages.size() as u64)
             .ok_or(EINVAL)?;
         Ok(Self(Backing::Shared(pages, offset as usize..end as usize)))
+    }
+
+    /// Whether the consumer has mapped at least `length` bytes to this fast-registration region.
+    pub fn is_mapped(&self, length: u64) -> bool {
+        matches!(&self.0, Backing::PageList(list) if list.span(length.saturating_sub(1)).is_some())
     }
 
     /// Lends `access` the contiguous bytes at `offset`, which stay valid while it runs. `wanted` says

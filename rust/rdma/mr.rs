@@ -100,7 +100,7 @@ pub trait Operations<D: device::Operations>: Send + Sync + Sized {
     /// Changes a region that [`Operations::register`] made, wholly or not at all.
     fn reregister(&mut self, change: Change<'_, D>, pinner: Pinner<'_>) -> Result;
 
-    /// Ends all access, or refuses to. The region is dropped if this succeeds.
+    /// Ends all access, or refuses to. A region is dropped only after this succeeds.
     fn deregister(&self) -> Result;
 
     /// Pages in parts of the regions of `pd`.
@@ -165,10 +165,10 @@ unsafe fn new_region<D: device::Operations>(
 ) -> *mut ib_mr {
     // SAFETY: By the contract of this function.
     let (device, pd) = unsafe { (driver((*pd).device), Pd::<D>::data(pd)) };
-    pointer(|| {
+    pointer(Mr::<D>::allocate(|| {
         let data = create(device, pd)?;
         let key = data.driver.key();
-        Mr::<D>::allocate(
+        Ok((
             ib_mr {
                 lkey: key,
                 rkey: key,
@@ -176,8 +176,8 @@ unsafe fn new_region<D: device::Operations>(
                 ..Default::default()
             },
             data,
-        )
-    })
+        ))
+    }))
 }
 
 impl<T> From<T> for Data<T> {
@@ -362,12 +362,8 @@ unsafe extern "C" fn reregister<D: device::Operations>(
         access: changes(bindings::IB_MR_REREG_ACCESS).then_some(access as u32),
     };
     // Null tells `ib_core` that the region was changed in place.
-    pointer(|| {
-        region
-            .driver
-            .reregister(change, pinner)
-            .map(|()| core::ptr::null_mut())
-    })
+    let changed = region.driver.reregister(change, pinner);
+    pointer(changed.map(|()| core::ptr::null_mut()))
 }
 
 /// # Safety
@@ -470,7 +466,7 @@ unsafe extern "C" fn alloc_device_memory<D: device::Operations>(
             Caller::from_attrs(attrs),
         )
     };
-    pointer(|| {
+    pointer(Dm::<D>::allocate(|| {
         let memory = D::Dm::create(
             device,
             init.length,
@@ -478,8 +474,8 @@ unsafe extern "C" fn alloc_device_memory<D: device::Operations>(
             handle,
             caller.ok_or(EINVAL)?,
         )?;
-        Dm::<D>::allocate(ib_dm::default(), memory)
-    })
+        Ok((ib_dm::default(), memory))
+    }))
 }
 
 /// # Safety

@@ -72,10 +72,12 @@ impl<C, T> Object<C, T> {
         0
     }
 
-    /// Allocates an object of a kind that `ib_core` leaves to the driver.
-    pub(crate) fn allocate(raw: C, data: T) -> Result<*mut C> {
+    /// Allocates an object of a kind that `ib_core` leaves to the driver. Nothing fails after `create`.
+    pub(crate) fn allocate(create: impl FnOnce() -> Result<(C, T)>) -> Result<*mut C> {
+        let room = KBox::<Self>::new_uninit(GFP_KERNEL_ACCOUNT)?;
+        let (raw, data) = create()?;
         let raw = Opaque::new(raw);
-        Ok(KBox::into_raw(KBox::new(Self { raw, data }, GFP_KERNEL)?).cast())
+        Ok(KBox::into_raw(KBox::write(room, Self { raw, data })).cast())
     }
 
     /// # Safety
@@ -93,7 +95,7 @@ pub(crate) fn status(verb: impl FnOnce() -> Result) -> c_int {
     from_result(|| verb().map(|()| 0))
 }
 
-/// Runs `verb`, and returns its object or its error as C expects it.
-pub(crate) fn pointer<C>(verb: impl FnOnce() -> Result<*mut C>) -> *mut C {
-    verb().unwrap_or_else(Error::to_ptr)
+/// An object or an error, as C expects it.
+pub(crate) fn pointer<C>(result: Result<*mut C>) -> *mut C {
+    result.unwrap_or_else(Error::to_ptr)
 }

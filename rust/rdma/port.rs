@@ -12,22 +12,20 @@ use kernel::{error::from_result, prelude::*};
 /// A port's attributes.
 pub type Attributes = bindings::ib_port_attr;
 
+/// The values for the width and speed in [`Attributes`].
+pub mod rates {
+    pub use crate::bindings::{
+        IB_SPEED_DDR, IB_SPEED_EDR, IB_SPEED_FDR, IB_SPEED_QDR, IB_SPEED_SDR, IB_WIDTH_12X,
+        IB_WIDTH_1X, IB_WIDTH_4X, IB_WIDTH_8X,
+    };
+}
+
 /// A management datagram.
 pub type Mad = [u8; size_of::<ib_mad>()];
 
-/// How a management datagram reached the device.
-pub struct Arrival {
-    /// The port.
-    pub port: u32,
-    /// The sender's LID, unless the kernel itself asks.
-    pub slid: Option<u16>,
-    /// Whether to skip the M_Key check.
-    pub ignore_mkey: bool,
-}
-
 /// What an agent did with a management datagram.
 pub enum Disposition {
-    /// It wrote a reply.
+    /// It has turned it into the reply.
     Reply,
     /// The datagram is for another agent.
     PassOn,
@@ -54,8 +52,8 @@ pub trait Operations {
     /// An entry of a port's GID table, all zeroes if it is unused.
     fn gid(&self, port: u32, index: u16) -> Result<[u8; 16]>;
 
-    /// Lets the device's agents handle `request`.
-    fn process_mad(&self, arrival: Arrival, request: &Mad, reply: &mut Mad) -> Result<Disposition>;
+    /// Lets the device's agents handle a datagram that came in by `port`.
+    fn process_mad(&self, port: u32, mad: &mut Mad) -> Disposition;
 
     /// Reads a port's counters, in the order of [`device::Description::counters`].
     fn read_counters(&self, port: u32, values: &mut [u64]) -> Result;
@@ -162,44 +160,26 @@ unsafe extern "C" fn gid<D: device::Operations>(
 /// The crate's callback contract applies.
 unsafe extern "C" fn process_mad<D: device::Operations>(
     raw: *mut ib_device,
-    flags: c_int,
+    _flags: c_int,
     port: u32,
-    completion: *const bindings::ib_wc,
+    _: *const bindings::ib_wc,
     _: *const bindings::ib_grh,
     request: *const ib_mad,
     reply: *mut ib_mad,
     _reply_size: *mut usize,
     _reply_pkey_index: *mut u16,
 ) -> c_int {
-    // SAFETY: By the callback contract. The request is copied first, as it may share the reply's
-    // buffer, and both hold `max_mad_size` bytes.
-    let (device, slid, request, reply) = unsafe {
-        let request = request.cast::<Mad>().read();
-        (
-            driver::<D>(raw),
-            completion.as_ref().map(|wc| wc.slid as u16),
-            request,
-            &mut *reply.cast::<Mad>(),
-        )
+    // SAFETY: By the callback contract; both buffers hold `max_mad_size` bytes.
+    let (device, mad) = unsafe {
+        reply.copy_from(request, 1);
+        (driver::<D>(raw), &mut *reply.cast::<Mad>())
     };
-    let ignore_mkey = flags as u32 & bindings::IB_MAD_IGNORE_MKEY != 0;
-    let result = match device.process_mad(
-        Arrival {
-            port,
-            slid,
-            ignore_mkey,
-        },
-        &request,
-        reply,
-    ) {
-        Ok(Disposition::Reply) => bindings::IB_MAD_RESULT_SUCCESS | bindings::IB_MAD_RESULT_REPLY,
-        Ok(Disposition::PassOn) => bindings::IB_MAD_RESULT_SUCCESS,
-        Ok(Disposition::Consumed) => {
-            bindings::IB_MAD_RESULT_SUCCESS | bindings::IB_MAD_RESULT_CONSUMED
-        }
-        Err(_) => bindings::IB_MAD_RESULT_FAILURE,
+    let outcome = match device.process_mad(port, mad) {
+        Disposition::Reply => bindings::IB_MAD_RESULT_REPLY,
+        Disposition::PassOn => 0,
+        Disposition::Consumed => bindings::IB_MAD_RESULT_CONSUMED,
     };
-    result as c_int
+    (bindings::IB_MAD_RESULT_SUCCESS | outcome) as c_int
 }
 
 /// # Safety

@@ -36,8 +36,8 @@ pub struct Receive<'a> {
 pub struct Send<'a> {
     /// Comes back in the completion.
     pub id: u64,
-    /// `IB_SEND_*` flags.
-    pub flags: u32,
+    /// Any of `IB_SEND_FENCE`, `IB_SEND_SIGNALED` and `IB_SEND_SOLICITED`.
+    pub flags: u8,
     /// What to do.
     pub operation: Operation,
     /// Where to, on a datagram queue pair.
@@ -204,6 +204,12 @@ unsafe fn send<'a, D: device::Operations>(
 ) -> Result<Send<'a>> {
     // SAFETY: By the contract of this function, and any id is a valid integer.
     let (request, id) = unsafe { (&*raw, (*raw).__bindgen_anon_1.wr_id) };
+    let flags = request.send_flags;
+    if flags & !(bindings::IB_SEND_FENCE | bindings::IB_SEND_SIGNALED | bindings::IB_SEND_SOLICITED)
+        != 0
+    {
+        return Err(EOPNOTSUPP);
+    }
     let mut destination = None;
     if datagram {
         if !matches!(
@@ -233,7 +239,7 @@ unsafe fn send<'a, D: device::Operations>(
     };
     Ok(Send {
         id,
-        flags: request.send_flags as u32,
+        flags: flags as u8,
         operation,
         destination,
         sges,

@@ -5,7 +5,7 @@
 use super::LINGER_NANOSECONDS;
 use crate::outlet::{Outlet, Stop};
 use crate::schedule::{List, Starved, Waiter};
-use crate::{Adapter, Platform, Port, Sink};
+use crate::{Adapter, Platform, Port, PortNumber, Sink};
 
 /// The packets that a QP may send in one turn.
 const TURN: u32 = 8;
@@ -16,17 +16,19 @@ const BUDGET: u32 = 128;
 const URGENT_BUDGET: u32 = 2 * BUDGET;
 
 impl<P: Platform> Adapter<P> {
+    /// Whether [`Self::transmit`] has anything to try for `port`.
+    #[inline]
+    pub fn has_work(&self, port: PortNumber) -> bool {
+        self.schedule.next_list(port, Starved::default()).is_some()
+    }
+
     /// Sends a bounded number of the port's packets, and flushes and reports what the control path
     /// has left to the engine.
     ///
     /// Returns whether more could be done at once. If not, QPs may still wait for credit or room
     /// in `sink`, so call again when the link has gained either, or the port's state has changed.
     pub fn transmit(&mut self, now: u64, port: &mut impl Port, sink: &mut impl Sink) -> bool {
-        if self
-            .schedule
-            .next_list(port.number(), Starved::default())
-            .is_none()
-        {
+        if !self.has_work(port.number()) {
             return false;
         }
         self.advance_clock(now);

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A node's folder: describe the node, then power it on.
+
+use super::{attributes, parse_switch, show, Page};
+use crate::{
+    fabric::{Blueprint, Fabric},
+    refusal::{invalid, refuse, text},
+    status::kind_name,
+};
+use kernel::{
+    configfs::{self, configfs_attrs, Group},
+    new_mutex,
+    prelude::*,
+    str::CString,
+    sync::{Arc, Mutex},
+};
+use softib_link::{text, PortName};
+use softib_mgmt::{InvalidIdentity, Kind, DESCRIPTION_BYTES, MAX_SWITCH_PORTS};
+use softib_wire::Guid;
+
+struct Settings {
+    kind: Kind,
+    ports: u8,
+    guid: Option<Guid>,
+    description: CString,
+    power: Option<Power>,
+}
+
+/// A node in the fabric, which goes when this does.
+struct Power {
+    fabric: Arc<Fabric>,
+    name: CString,
+}
+
+impl Drop for Power {
+    fn drop(&mut self) {
+        self.fabric
+            .lock()
+            .remove(self.name.to_str().unwrap_or_default());
+    }
+}
+
+#[pin_data]
+pub(crate) struct NodeFolder {
+    fabric: Arc<Fabric>,
+    name: CString,
+    #[pin]
+    settings: Mutex<Settings>,
+}
+
+attributes!(NodeFolder {
+    0: NodeFolder::show_kind, NodeFolder::set_kind;
+    1: NodeFolder::show_ports, NodeFolder::set_ports;
+    2: NodeFolder::show_guid, NodeFolder::set_guid;
+    3: NodeFolder::show_description, NodeFolder::set_description;
+    4: NodeFolder::show_power, NodeFolder::set_power;
+});
+
+impl NodeFolder {
+    pub(super) fn group(
+        fabric: Arc<Fabric>,
+        name: &CStr,
+    ) -> Result<impl PinInit<Group<Self>, Error>> {
+        PortName::check_node(name.to_str().map_err(invalid)?).map_err(invalid)?;
+        let item_type = configfs_attrs! {
+            container: Group<NodeFolder>,
+            data: NodeFolder,
+            attributes: [kind: 0, ports: 1, guid: 2, description: 3, power: 4,],
+        };
+        let settings = Settings {
+            kind: Kind::Hca,
+            ports: 1,
+            guid: None,
+            description: c"".try_into()?,
+            power: None,
+        };
+        let (own_name, group_name) = (name.try_into()?, name.try_into()?);
+        let folder =
+            try_pin_init!(Self { fabric, name: own_name, settings <- new_mutex!(settings) });
+        Ok(Group::new(group_name, item_type, folder))
+    }
+
+    fn name(&self) -> &str {
+        self.name.to_str().unwrap_or_default()
+    }
+
+    fn describe(&self, change: impl FnOnce(&mut Settings)) -> Result {
+        let mut settings = self.settings.lock();
+        if settings.power.is_some() {
+            return Err(refuse(
+                EBUSY,
+                format_args!("{} must be powered off to be changed", self.name()),
+            ));
+        }
+        change(&mut settings);
+        Ok(())
+    }
+
+    fn show_kind(&self, page: &mut Page) -> Result<usize> {
+        show(page, kind_name(self.settings.lock().kind))
+    }
+
+    fn set_kind(&self, value: &str) -> Result {
+        let kind = [Kind::Hca, Kind::Switch]
+            .into_iter()
+            .find(|&kind| kind_name(kind) == value);
+        let kind =
+            kind.ok_or_else(|| invalid(text::TextError::new("kind", value, "hca or switch")))?;
+        self.describe(|settings| settings.kind = kind)
+    }
+
+    fn show_ports(&self, page: &mut Page) -> Result<usize> {
+        show(page, self.settings.lock().ports)
+    }
+
+    fn set_ports(&self, value: &str) -> Result {
+        let allowed = "1 or 2 for an HCA, and 1 to 36 for a switch";
+        let ports =
+            text::number("ports", value, 1..=MAX_SWITCH_PORTS.into(), allowed).map_err(invalid)?;
+        self.describe(|settings| settings.ports = ports)
+    }
+
+    fn show_guid(&self, page: &mut Page) -> Result<usize> {
+        show(page, self.settings.lock().guid.unwrap_or_default())
+    }
+
+    fn set_guid(&self, value: &str) -> Result {
+        let guid = text::wide("guid", value).map_err(invalid)?;
+        self.describe(|settings| settings.guid = (guid != 0).then_some(Guid(guid)))
+    }
+
+    fn show_description(&self, page: &mut Page) -> Result<usize> {
+        show(
+            page,
+            self.settings
+                .lock()
+                .description
+                .to_str()
+                .unwrap_or_default(),
+        )
+    }
+
+    fn set_description(&self, value: &str) -> Result {
+        if value.len() > DESCRIPTION_BYTES {
+            return Err(invalid(InvalidIdentity::Description(value.len())));
+        }
+        let description = CString::try_from_fmt(fmt!("{value}"))?;
+        self.describe(|settings| settings.description = description)
+    }
+
+    fn show_power(&self, page: &mut Page) -> Result<usize> {
+        show(page, u8::from(self.settings.lock().power.is_some()))
+    }
+
+    fn set_power(&self, value: &str) -> Result {
+        let wanted = parse_switch("power", value)?;
+        let mut settings = self.settings.lock();
+        if !wanted {
+            settings.power = None;
+        } else if settings.power.is_none() {
+            let name = (*self.name).try_into()?;
+            let guid = self.fabric.lock().add(&Blueprint {
+                name: self.name(),
+                kind: settings.kind,
+                ports: settings.ports,
+                guid: settings.guid,
+                description: settings.description.to_str().unwrap_or_default(),
+            })?;
+            settings.guid = Some(guid);
+            settings.power = Some(Power {
+                fabric: self.fabric.clone(),
+                name,
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,258 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The nodes of this machine, by name, and the cables between them.
+
+mod cable;
+
+use crate::{
+    node::{switch, NodeRef},
+    refusal::{invalid, refuse},
+    vector, verbs,
+};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    str::CString,
+    sync::{Arc, Mutex, MutexGuard},
+};
+use softib_link::{PortName, Settings};
+use softib_mgmt::{Identity, Kind, VENDOR_ID};
+use softib_os::{vector::Unit, worker::Queue};
+use softib_wire::Guid;
+
+/// The HCAs that the module starts with.
+const PAIR: [&str; 2] = ["softib0", "softib1"];
+
+/// A node to be made.
+pub(crate) struct Blueprint<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) kind: Kind,
+    pub(crate) ports: u8,
+    /// Without one, the fabric picks a free GUID.
+    pub(crate) guid: Option<Guid>,
+    pub(crate) description: &'a str,
+}
+
+pub(crate) struct Member {
+    name: CString,
+    pub(crate) node: NodeRef,
+    /// The lowest and the highest of its node and port GUIDs.
+    guids: (Guid, Guid),
+    /// Present for an HCA.
+    registration: Option<verbs::Registration>,
+}
+
+impl Member {
+    pub(crate) fn name(&self) -> &str {
+        self.name.to_str().unwrap_or_default()
+    }
+}
+
+/// Every node and cable. Changes are rare, and one lock covers them all.
+pub(crate) struct Topology {
+    members: KVec<Member>,
+    has_pair: bool,
+    host: verbs::Host,
+    /// The fastest vector instructions for line coding.
+    unit: Unit,
+}
+
+pub(crate) type Fabric = Mutex<Topology>;
+
+/// The module's hold on the fabric. Dropping it removes every node.
+pub(crate) struct Owner(Arc<Fabric>);
+
+impl Owner {
+    /// Creates a fabric that has the built-in pair.
+    pub(crate) fn new(module: &'static ThisModule) -> Result<Self> {
+        let host = verbs::Host {
+            module,
+            engines: Queue::urgent(c"softib")?,
+            pagers: Queue::background(c"softib_pager")?,
+        };
+        let topology = Topology {
+            members: KVec::new(),
+            has_pair: false,
+            host,
+            unit: vector::fastest()?,
+        };
+        let owner = Self(Arc::pin_init(new_mutex!(topology), GFP_KERNEL)?);
+        owner.lock().set_pair(true)?;
+        Ok(owner)
+    }
+
+    pub(crate) fn share(&self) -> Arc<Fabric> {
+        self.0.clone()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Topology> {
+        self.0.lock()
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let mut topology = self.lock();
+        while let Some(member) = topology.members.pop() {
+            dismantle(member);
+        }
+    }
+}
+
+impl Topology {
+    pub(crate) fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.members.iter().position(|member| member.name() == name)
+    }
+
+    /// The node that has `port`.
+    pub(crate) fn find(&self, port: &PortName) -> Result<&NodeRef> {
+        let member = self
+            .members
+            .iter()
+            .find(|member| member.name() == port.node());
+        let node = &member
+            .ok_or_else(|| refuse(ENODEV, format_args!("{port}: there is no such node")))?
+            .node;
+        let ports = node.identity().ports();
+        if port.port() > ports {
+            return Err(refuse(
+                ENODEV,
+                format_args!("{port}: the node's ports are 1 to {ports}"),
+            ));
+        }
+        Ok(node)
+    }
+
+    /// The member, if any, that has one of the GUIDs from `low` to `high`.
+    fn holder(&self, (low, high): (Guid, Guid)) -> Option<&Member> {
+        self.members
+            .iter()
+            .find(|member| member.guids.0 .0 <= high.0 && low.0 <= member.guids.1 .0)
+    }
+
+    /// A GUID of softib's own range, with room after it for those of its ports.
+    fn free_guid(&self) -> Guid {
+        let mut guid = u64::from(VENDOR_ID) << 40;
+        loop {
+            guid += 0x10;
+            if self.holder((Guid(guid), Guid(guid + 0xf))).is_none() {
+                return Guid(guid);
+            }
+        }
+    }
+
+    /// Makes a node with no cables, and returns its GUID.
+    pub(crate) fn add(&mut self, blueprint: &Blueprint<'_>) -> Result<Guid> {
+        let Blueprint {
+            name,
+            kind,
+            ports,
+            guid,
+            description,
+        } = *blueprint;
+        PortName::check_node(name).map_err(invalid)?;
+        if self.position(name).is_some() {
+            return Err(refuse(
+                EEXIST,
+                format_args!("there is a node called {name} already"),
+            ));
+        }
+        let guid = guid.unwrap_or_else(|| self.free_guid());
+        let description = if description.is_empty() {
+            name
+        } else {
+            description
+        };
+        let identity = Identity::new(kind, guid, ports, description.as_bytes()).map_err(invalid)?;
+        let guids = (guid, identity.port_guid(ports));
+        if let Some(holder) = self.holder(guids) {
+            return Err(refuse(
+                EEXIST,
+                format_args!(
+                    "{name}: GUID {guid} or that of a port belongs to {}",
+                    holder.name()
+                ),
+            ));
+        }
+
+        let name = CString::try_from_fmt(fmt!("{name}"))?;
+        self.members.reserve(1, GFP_KERNEL)?;
+        let (node, registration) = match kind {
+            Kind::Hca => {
+                verbs::register(&self.host, &name, identity).map(|(node, it)| (node, Some(it)))?
+            }
+            Kind::Switch => (switch::new(&self.host.engines, identity)?, None),
+        };
+        self.members.push_within_capacity(Member {
+            name,
+            node,
+            guids,
+            registration,
+        })?;
+        Ok(guid)
+    }
+
+    /// Removes a node and its cables, if it exists.
+    pub(crate) fn remove(&mut self, name: &str) {
+        if let Some(member) = self
+            .position(name)
+            .and_then(|index| self.members.remove(index).ok())
+        {
+            dismantle(member);
+        }
+    }
+
+    pub(crate) fn has_pair(&self) -> bool {
+        self.has_pair
+    }
+
+    /// Adds or removes the built-in pair.
+    pub(crate) fn set_pair(&mut self, wanted: bool) -> Result {
+        if wanted && !self.has_pair {
+            let others = self.members.len();
+            if let Err(error) = self.add_pair() {
+                while self.members.len() > others {
+                    self.members.pop().map(dismantle);
+                }
+                return Err(error);
+            }
+        } else if !wanted && self.has_pair {
+            PAIR.into_iter().for_each(|name| self.remove(name));
+        }
+        self.has_pair = wanted;
+        Ok(())
+    }
+
+    fn add_pair(&mut self) -> Result {
+        for name in PAIR {
+            self.add(&Blueprint {
+                name,
+                kind: Kind::Hca,
+                ports: 1,
+                guid: None,
+                description: "",
+            })?;
+        }
+        let [a, b] = PAIR.map(|name| PortName::new(name, 1).map_err(invalid));
+        self.connect(&a?, &b?, &Settings::default())
+    }
+}
+
+/// Consumers go first, while the cables can still carry their goodbyes.
+fn dismantle(
+    Member {
+        node, registration, ..
+    }: Member,
+) {
+    drop(registration);
+    for port in 1..=node.identity().ports() {
+        cable::pull(&node, port);
+        // The port exists, so this cannot fail.
+        let _ = node.with_port(port, |port| port.socket.listener.take());
+    }
+    node.halt();
+}

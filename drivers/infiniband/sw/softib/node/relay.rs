@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Following work from node to node on one thread.
+//!
+//! Waking a worker for each hop would cost more than the hop, and would stall whenever every CPU
+//! has a process polling on it. So the thread that gives a peer work also does it, one node at a
+//! time, up to a budget.
+
+use super::{AnyNode, NodeRef};
+use kernel::sync::Arc;
+
+/// The turns after which a thread leaves the rest to the workers.
+const BUDGET: u32 = 64;
+
+/// The nodes that may wait for one thread. Any others go to their workers.
+const CAPACITY: usize = 8;
+
+/// A queue of nodes that need a turn.
+pub(crate) struct Relay {
+    waiting: [Option<NodeRef>; CAPACITY],
+    first: usize,
+    len: usize,
+}
+
+impl Relay {
+    /// Lets `origin` take its `first_turn`, and then gives a turn to every node that needs one.
+    #[inline]
+    pub(super) fn run(origin: &dyn AnyNode, first_turn: impl FnOnce(&mut Self) -> bool) {
+        let mut relay = Self {
+            waiting: [const { None }; CAPACITY],
+            first: 0,
+            len: 0,
+        };
+        let again = first_turn(&mut relay);
+        relay.finish(origin, again);
+    }
+
+    fn finish(&mut self, origin: &dyn AnyNode, mut origin_again: bool) {
+        for _ in 0..BUDGET {
+            match self.next() {
+                Some(node) if node.turn(self) => self.add(&node),
+                Some(_) => {}
+                None if origin_again => origin_again = origin.turn(self),
+                None => return,
+            }
+        }
+        while let Some(node) = self.next() {
+            node.schedule();
+        }
+        if origin_again {
+            origin.schedule();
+        }
+    }
+
+    pub(super) fn add(&mut self, node: &NodeRef) {
+        let mut places =
+            (self.first..self.first + self.len).map(|place| &self.waiting[place % CAPACITY]);
+        if places.any(|place| place.as_ref().is_some_and(|other| Arc::ptr_eq(other, node))) {
+            return;
+        }
+        if self.len == CAPACITY {
+            return node.schedule();
+        }
+        self.waiting[(self.first + self.len) % CAPACITY] = Some(node.clone());
+        self.len += 1;
+    }
+
+    fn next(&mut self) -> Option<NodeRef> {
+        self.len = self.len.checked_sub(1)?;
+        let place = self.first % CAPACITY;
+        self.first = place + 1;
+        self.waiting[place].take()
+    }
+}

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The whole fabric as text, in debugfs.
+
+use crate::{
+    fabric::{Fabric, Member, Topology},
+    node::Port,
+};
+use core::{convert::Infallible, fmt};
+use kernel::{debugfs::Scope, prelude::*, sync::Arc};
+use softib_mgmt::{Identity, Kind};
+
+pub(crate) fn register(fabric: Arc<Fabric>) -> impl PinInit<Scope<Arc<Fabric>>, Infallible> {
+    Scope::dir(fabric, c"softib", |fabric, folder| {
+        folder.read_callback_file(c"status", fabric, &write)
+    })
+}
+
+/// The word for a kind of node, in configfs too.
+pub(crate) fn kind_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Hca => "hca",
+        Kind::Switch => "switch",
+    }
+}
+
+fn write(fabric: &Arc<Fabric>, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let topology = fabric.lock();
+    for member in topology.members() {
+        let identity = member.node.identity();
+        write_node(out, member.name(), &identity)?;
+        for number in 1..=identity.ports() {
+            let line = Line {
+                topology: &topology,
+                member,
+                identity: &identity,
+                number,
+            };
+            member
+                .node
+                .with_port(number, |port| line.write(out, &port))
+                .map_err(|_| fmt::Error)??;
+        }
+    }
+    Ok(())
+}
+
+fn write_node(out: &mut fmt::Formatter<'_>, name: &str, identity: &Identity) -> fmt::Result {
+    let (kind, ports, guid) = (
+        kind_name(identity.kind()),
+        identity.ports(),
+        identity.guid(),
+    );
+    write!(
+        out,
+        "node {name} kind={kind} ports={ports} guid={guid} description="
+    )?;
+    // Anything can be written to a description through sysfs, and it must stay on its line.
+    let description = identity
+        .description
+        .split(|byte| byte.is_ascii_control())
+        .next();
+    for chunk in description.unwrap_or_default().utf8_chunks() {
+        out.write_str(chunk.valid())?;
+    }
+    writeln!(out)
+}
+
+/// The lines of one port.
+struct Line<'a> {
+    topology: &'a Topology,
+    member: &'a Member,
+    identity: &'a Identity,
+    number: u8,
+}
+
+impl Line<'_> {
+    fn write(&self, out: &mut fmt::Formatter<'_>, port: &Port<'_>) -> fmt::Result {
+        let (name, number) = (self.member.name(), self.number);
+        let (lid, guid) = (port.lid.0, self.identity.port_guid(number));
+        writeln!(
+            out,
+            "port {name}:{number} lid={lid} guid={guid} {}",
+            port.link.status()
+        )?;
+        if let Some((plug, settings)) = port.socket.plug.as_ref().zip(port.link.cable()) {
+            let peer = self
+                .topology
+                .members()
+                .iter()
+                .find(|other| Arc::ptr_eq(&other.node, &plug.peer));
+            let (peer, peer_port) = (peer.ok_or(fmt::Error)?.name(), plug.peer_port);
+            writeln!(out, "cable {name}:{number} {peer}:{peer_port} {settings}")?;
+        }
+        port.link
+            .faults()
+            .rules()
+            .try_for_each(|rule| writeln!(out, "fault {name}:{number} {rule}"))
+    }
+}

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The rings of a new QP, and their ends.
+
+use crate::verbs::{
+    context::{Caller, NewRing, Offer},
+    cq::Admission,
+    post::{ReceiveQueue, SendQueue},
+    Device, Kernel,
+};
+use kernel::prelude::*;
+use softib_abi::{command::QpResponse, Geometry, Transport};
+use softib_rdma::qp::{Capacity, Init, Kind};
+use softib_transport::{PortNumber, QpKind, Receives, Sends};
+
+/// The rings of any QP but an XRC target.
+pub(super) struct Rings {
+    send: NewRing,
+    receive: Option<NewRing>,
+}
+
+impl Rings {
+    pub(super) fn new(init: &Init<'_, Device>, caller: Option<&Caller<'_>>) -> Result<Self> {
+        let wanted = &*init.capacity;
+        // Kernel consumers' buffers are only ever reached through a key.
+        if caller.is_none() && wanted.max_inline_data > 0 {
+            return Err(EOPNOTSUPP);
+        }
+        let send = Geometry::send(
+            wanted.max_send_wr,
+            wanted.max_send_sge,
+            wanted.max_inline_data,
+        );
+        let receive = Geometry::recv(wanted.max_recv_wr, wanted.max_recv_sge);
+        let has_own_receives = init.kind != Kind::XrcInitiator && init.srq.is_none();
+        Ok(Self {
+            send: NewRing::new(send, caller)?,
+            receive: has_own_receives
+                .then(|| NewRing::new(receive, caller))
+                .transpose()?,
+        })
+    }
+
+    pub(super) fn capacity(&self) -> Capacity {
+        let (send, receive) = (
+            self.send.geometry(),
+            self.receive.as_ref().map(NewRing::geometry),
+        );
+        Capacity {
+            max_send_wr: send.depth(),
+            max_send_sge: send.max_sge(),
+            max_inline_data: send.max_inline(),
+            max_recv_wr: receive.map_or(0, Geometry::depth),
+            max_recv_sge: receive.map_or(0, Geometry::max_sge),
+            max_rdma_ctxs: 0,
+        }
+    }
+
+    pub(super) fn response(&self) -> QpResponse {
+        QpResponse {
+            send: self.send.response(),
+            recv: self
+                .receive
+                .as_ref()
+                .map(NewRing::response)
+                .unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn into_offers(self) -> [Option<Offer>; 2] {
+        [self.send.offer, self.receive.and_then(|ring| ring.offer)]
+    }
+
+    /// The QP's kind, with the engine's ends of the rings.
+    pub(super) fn kind(&self, init: &Init<'_, Device>) -> Result<QpKind<Kernel>> {
+        let pd = init.pd.ok_or(EINVAL)?.id;
+        let sends = Sends {
+            ring: self.send.end()?,
+            cq: init.send_cq.ok_or(EINVAL)?.id,
+            signal_all: init.signal_all,
+        };
+        let receives = || -> Result<_> {
+            let cq = init.receive_cq.ok_or(EINVAL)?.id;
+            Ok(match &self.receive {
+                Some(ring) => Receives::Own(ring.end()?, cq),
+                None => Receives::Shared(init.srq.ok_or(EINVAL)?.id, cq),
+            })
+        };
+        let port = |number| PortNumber::new(number).ok_or(EINVAL);
+        Ok(match init.kind {
+            Kind::Smi(number) => QpKind::Smi(port(number)?, pd, sends, receives()?),
+            Kind::Gsi(number) => QpKind::Gsi(port(number)?, pd, sends, receives()?),
+            Kind::Rc => QpKind::Rc(pd, sends, receives()?),
+            Kind::Uc => QpKind::Uc(pd, sends, receives()?),
+            Kind::Ud => QpKind::Ud(pd, sends, receives()?),
+            Kind::XrcInitiator => QpKind::XrcInitiator(pd, sends),
+            Kind::XrcTarget => return Err(EINVAL),
+        })
+    }
+}
+
+/// A kernel consumer's ends of a QP's rings.
+pub(super) struct KernelQueues {
+    pub(super) send: SendQueue,
+    pub(super) receive: Option<ReceiveQueue>,
+    pub(super) receive_cq: Option<Admission>,
+}
+
+impl KernelQueues {
+    pub(super) fn new(init: &Init<'_, Device>, rings: &Rings, cookie: u64) -> Result<Self> {
+        let transport = match init.kind {
+            Kind::Rc => Transport::Rc,
+            Kind::Uc => Transport::Uc,
+            Kind::Ud | Kind::Smi(_) | Kind::Gsi(_) => Transport::Ud,
+            // The kernel's work requests have no field for the remote SRQ.
+            Kind::XrcInitiator | Kind::XrcTarget => return Err(EOPNOTSUPP),
+        };
+        let send_cq = init.send_cq.ok_or(EINVAL)?.admit(cookie, &init.handle)?;
+        Ok(Self {
+            send: SendQueue::new(rings.send.end()?, transport, send_cq)?,
+            receive: rings
+                .receive
+                .as_ref()
+                .map(|ring| ReceiveQueue::new(ring.end()?))
+                .transpose()?,
+            receive_cq: init
+                .receive_cq
+                .map(|cq| cq.admit(cookie, &init.handle))
+                .transpose()?,
+        })
+    }
+
+    /// Forgets the requests and completions of QP `qpn`, which is in Reset or gone.
+    pub(super) fn clear(&self, qpn: u32) {
+        self.send.clear(qpn);
+        self.receive.iter().for_each(ReceiveQueue::clear);
+        self.receive_cq.iter().for_each(|cq| cq.void(qpn));
+    }
+}

@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shared receive queues, plain and XRC.
+
+use super::{
+    context::{Caller, NewRing, Offer},
+    platform::SrqObserver,
+    post::ReceiveQueue,
+    Device, WithAdapter,
+};
+use crate::node::{hca::Hca, Node};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+};
+use softib_abi::Geometry;
+use softib_rdma::{
+    request::Receives,
+    srq::{self, Attributes, Init},
+};
+use softib_transport::{Owner, SrqId, SrqInit};
+
+pub(crate) struct Srq {
+    node: Arc<Node<Hca>>,
+    pub(super) id: SrqId,
+    /// Present if the queue is a kernel consumer's.
+    queue: Option<ReceiveQueue>,
+    /// What a resize replaces.
+    ring: Pin<KBox<Mutex<(Geometry, Option<Offer>)>>>,
+}
+
+impl srq::Operations<Device> for Srq {
+    fn create(device: &Device, init: Init<'_, Device>, caller: Option<Caller<'_>>) -> Result<Self> {
+        let Attributes {
+            max_wr, max_sge, ..
+        } = *init.attributes;
+        let new = NewRing::announced(
+            Geometry::recv(max_wr, max_sge).filter(|_| max_wr > 0),
+            caller.as_ref(),
+        )?;
+        let (owner, queue) = match caller {
+            Some(_) => (Owner::User, None),
+            None => (Owner::Kernel, Some(ReceiveQueue::new(new.end()?)?)),
+        };
+        let srq = SrqInit {
+            owner,
+            pd: init.pd.id,
+            ring: new.end()?,
+            xrc: init.xrc.map(|(xrcd, cq)| (xrcd.id, cq.id)),
+            observer: SrqObserver(init.handle),
+        };
+        let geometry = new.geometry();
+        let ring = KBox::pin_init(new_mutex!((geometry, new.offer)), GFP_KERNEL_ACCOUNT)?;
+        let id = device.node.try_adapter(|adapter| adapter.create_srq(srq))?;
+        (init.attributes.max_wr, init.attributes.max_sge) = (geometry.depth(), geometry.max_sge());
+        Ok(Self {
+            node: device.node.clone(),
+            id,
+            queue,
+            ring,
+        })
+    }
+
+    fn number(&self) -> u32 {
+        self.id.number().get()
+    }
+
+    fn modify(&self, depth: Option<u32>, limit: Option<u32>, caller: Option<Caller<'_>>) -> Result {
+        // A kernel consumer may post in an interrupt, so it cannot be held off while the ring moves.
+        if depth.is_some() && caller.is_none() {
+            return Err(EOPNOTSUPP);
+        }
+        let max_sge = self.ring.lock().0.max_sge();
+        let resized = |depth| Geometry::recv(depth, max_sge).filter(|_| depth > 0);
+        let new = depth
+            .map(|depth| NewRing::announced(resized(depth), caller.as_ref()))
+            .transpose()?;
+        let engine_end = new.as_ref().map(NewRing::end).transpose()?;
+        let mut ring = self.ring.lock();
+        self.node
+            .try_adapter(|adapter| adapter.modify_srq(self.id, engine_end, limit))?;
+        if let Some(new) = new {
+            *ring = (new.geometry(), new.offer);
+        }
+        Ok(())
+    }
+
+    fn query(&self) -> Result<Attributes> {
+        let geometry = self.ring.lock().0;
+        let srq_limit = self
+            .node
+            .try_adapter(|adapter| adapter.srq_limit(self.id))?;
+        Ok(Attributes {
+            max_wr: geometry.depth(),
+            max_sge: geometry.max_sge(),
+            srq_limit,
+        })
+    }
+
+    fn post(&self, requests: &mut Receives<'_>) -> Result {
+        self.queue
+            .as_ref()
+            .ok_or(EINVAL)?
+            .post(requests, None)
+            .result
+    }
+}
+
+impl Drop for Srq {
+    fn drop(&mut self) {
+        self.node
+            .with_adapter(|adapter| adapter.destroy_srq(self.id));
+    }
+}

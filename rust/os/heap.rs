@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Values too large for the stack.
+
+use kernel::prelude::*;
+use zerocopy::FromZeros;
+
+/// Allocates a `T` that is all zeroes.
+pub fn zeroed<T: FromZeros>() -> Result<KVBox<T>> {
+    let memory = KVBox::new_uninit(GFP_KERNEL | __GFP_ZERO)?;
+    // SAFETY: The memory is zeroed, which `FromZeros` says is a valid `T`.
+    Ok(unsafe { memory.assume_init() })
+}
