@@ -19,14 +19,14 @@ pub(crate) fn assemble(dir: &Path, products: &Products, more_modules: &[&Path]) 
     let Kernel {
         modules, release, ..
     } = &products.kernel;
-    sh.create_dir(dir.join("root"))?;
+    let local = sh.create_dir(dir.join("root/usr/local"))?;
     cmd!(sh, "cp -r tools/rig/guest selftests {modules}/lib {dir}").output()?;
 
     let built = sh.create_dir(products::dir())?;
     sh.create_dir(built.join("bin"))?;
-    cmd!(sh, "cp -r {built}/bin {dir}").output()?;
+    cmd!(sh, "cp -r {built}/bin {local}").output()?;
     // The file may have been replaced since this process started.
-    sh.copy_file("/proc/self/exe", dir.join("bin/rig"))?;
+    sh.copy_file("/proc/self/exe", local.join("bin/rig"))?;
     for file in sh.read_dir(&built)? {
         if file.extension().is_some_and(|kind| kind == "so") {
             sh.copy_file(file, sh.create_dir(dir.join(PROVIDER_DIR))?)?;
