@@ -16,13 +16,13 @@ pub(crate) fn stripe<const L: usize>(vector: Vector<'_>, bytes: &[u8], rows: &mu
         copy(rows.as_mut_bytes(), whole.as_bytes());
     } else if L != 4 || !lanes::stripe(vector, whole.as_bytes(), rows.as_mut_bytes()) {
         for (row, serial) in rows.iter_mut().zip(whole) {
-            *row = deal(serial);
+            deal(serial, row);
         }
     }
     if let Some(row) = rows.get_mut(whole.len()).filter(|_| !tail.is_empty()) {
         let mut serial = [Word::ZERO; L];
         copy(serial.as_mut_bytes(), tail);
-        *row = deal(&serial);
+        deal(&serial, row);
     }
 }
 
@@ -37,7 +37,7 @@ pub(crate) fn unstripe<const L: usize>(
         copy(serial.as_mut_bytes(), rows.as_bytes());
     } else if L != 4 || !lanes::unstripe(vector, rows.as_bytes(), serial.as_mut_bytes()) {
         for (serial, row) in serial.iter_mut().zip(rows) {
-            *serial = gather(row);
+            gather(row, serial);
         }
     }
 }
@@ -62,15 +62,14 @@ fn transpose([a, b, c, d]: [u64; 4]) -> [u64; 4] {
 const HALF: u64 = 0xffff_ffff;
 
 #[inline(always)]
-fn deal<const L: usize>(serial: &[Word; L]) -> [Word; L] {
-    let mut row = *serial;
-    match row.as_mut_slice() {
-        [a, b, c, d] => {
+fn deal<const L: usize>(serial: &[Word; L], row: &mut [Word; L]) {
+    match (serial.as_slice(), row.as_mut_slice()) {
+        ([a, b, c, d], [w, x, y, z]) => {
             let (first, second) = exchange(a.get(), c.get(), 32, HALF);
             let (third, fourth) = exchange(b.get(), d.get(), 32, HALF);
-            [*a, *b, *c, *d] = transpose([first, second, third, fourth]).map(Word::new);
+            [*w, *x, *y, *z] = transpose([first, second, third, fourth]).map(Word::new);
         }
-        lanes => {
+        (_, lanes) => {
             for (place, bytes) in serial.as_bytes().chunks_exact(L).enumerate() {
                 for (lane, &byte) in lanes.iter_mut().zip(bytes) {
                     if let Some(to) = lane.as_mut_bytes().get_mut(place) {
@@ -80,20 +79,20 @@ fn deal<const L: usize>(serial: &[Word; L]) -> [Word; L] {
             }
         }
     }
-    row
 }
 
 #[inline(always)]
-fn gather<const L: usize>(row: &[Word; L]) -> [Word; L] {
-    let mut serial = *row;
-    match serial.as_mut_slice() {
-        [a, b, c, d] => {
-            let [first, second, third, fourth] = transpose([a.get(), b.get(), c.get(), d.get()]);
-            let (w, y) = exchange(first, second, 32, HALF);
-            let (x, z) = exchange(third, fourth, 32, HALF);
-            [*a, *b, *c, *d] = [w, x, y, z].map(Word::new);
+fn gather<const L: usize>(row: &[Word; L], serial: &mut [Word; L]) {
+    match (row.as_slice(), serial.as_mut_slice()) {
+        ([w, x, y, z], [a, b, c, d]) => {
+            let [first, second, third, fourth] = transpose([w, x, y, z].map(|it| it.get()));
+            let (low, high) = (
+                exchange(first, second, 32, HALF),
+                exchange(third, fourth, 32, HALF),
+            );
+            [*a, *b, *c, *d] = [low.0, high.0, low.1, high.1].map(Word::new);
         }
-        words => {
+        (_, words) => {
             for (place, bytes) in words.as_mut_bytes().chunks_exact_mut(L).enumerate() {
                 for (byte, lane) in bytes.iter_mut().zip(row) {
                     *byte = lane.as_bytes().get(place).copied().unwrap_or(0);
@@ -101,5 +100,4 @@ fn gather<const L: usize>(row: &[Word; L]) -> [Word; L] {
             }
         }
     }
-    serial
 }

@@ -61,7 +61,14 @@ pub(super) unsafe fn shuffle<const DEAL: bool>(from: &[u8], to: &mut [u8]) {
 /// ymm1 the data bits, ymm2 to ymm5 the residues, and ymm6 has bit `\j` set. ymm12 to ymm15 are
 /// temporaries.
 macro_rules! fire_loop {
-    ($ternary:expr, $fire:expr, $from:expr, $registers:expr, $to:expr,
+    ($fire:ident, $($rest:tt)*) => {
+        if $fire.vector.level() == Level::Avx512 {
+            fire_loop!(@ true, $fire, $($rest)*)
+        } else {
+            fire_loop!(@ false, $fire, $($rest)*)
+        }
+    };
+    (@ $ternary:expr, $fire:expr, $from:expr, $registers:expr, $to:expr,
      [$($first:literal),* $(,)?], [$($each:literal),* $(,)?], [$($last:literal),* $(,)?]) => {
         asm!(
             ".macro xor3 sum, a, b",
@@ -146,104 +153,70 @@ type Rows = [u8; 32 * 32];
 type Wire = [u8; 33 * 32];
 
 pub(super) fn encode(fire: Fire<'_>, rows: &Rows, registers: &mut Registers, wire: &mut Wire) {
-    /// # Safety
-    ///
-    /// If `AVX512` is true, that level must be permitted.
-    unsafe fn run<const AVX512: bool>(
-        fire: Fire<'_>,
-        rows: &Rows,
-        registers: &mut Registers,
-        wire: &mut Wire,
-    ) {
-        // SAFETY: A `Fire` exists only where AVX2 is permitted, and the caller vouches for more.
-        // Every access is at a fixed offset within one of the four arrays.
-        unsafe {
-            fire_loop!(
-                AVX512,
-                fire,
-                rows,
-                registers,
-                wire,
-                [],
-                [
-                    "vmovdqu ymm8, [rsi + 32 * \\j]",
-                    "vpsrlq ymm14, ymm0, 25",
-                    "vpsrlq ymm15, ymm0, 6",
-                    "xor3 ymm8, ymm14, ymm15",
-                    "vpsllq ymm0, ymm8, 39",
-                    "vpsllq ymm15, ymm8, 58",
-                    "xor3 ymm0, ymm8, ymm15",
-                    "transcode ymm1, \\j",
-                    // ymm7 is the end of the payload before.
-                    "vpsllq ymm8, ymm0, \\j + 1",
-                    "xor3 ymm8, ymm7, ymm12",
-                    "vpsrlq ymm7, ymm0, 63 - \\j",
-                    "divide ymm8, \\j",
-                    "mask ymm8, \\j, ymm8",
-                    "vmovdqu [rdi + 32 * \\j], ymm8",
-                ],
-                [
-                    "divide ymm7, 32",
-                    "mask ymm7, 32, ymm7",
-                    "vmovdqu [rdi + 32 * 32], ymm7",
-                ]
-            );
-        }
-    }
-    match fire.vector.level() {
-        // SAFETY: The level is permitted.
-        Level::Avx512 => unsafe { run::<true>(fire, rows, registers, wire) },
-        // SAFETY: This form needs nothing more.
-        _ => unsafe { run::<false>(fire, rows, registers, wire) },
+    // SAFETY: A `Fire` exists only where AVX2 is permitted, and the macro checks for more. Every
+    // access is at a fixed offset within one of the four arrays.
+    unsafe {
+        fire_loop!(
+            fire,
+            rows,
+            registers,
+            wire,
+            [],
+            [
+                "vmovdqu ymm8, [rsi + 32 * \\j]",
+                "vpsrlq ymm14, ymm0, 25",
+                "vpsrlq ymm15, ymm0, 6",
+                "xor3 ymm8, ymm14, ymm15",
+                "vpsllq ymm0, ymm8, 39",
+                "vpsllq ymm15, ymm8, 58",
+                "xor3 ymm0, ymm8, ymm15",
+                "transcode ymm1, \\j",
+                // ymm7 is the end of the payload before.
+                "vpsllq ymm8, ymm0, \\j + 1",
+                "xor3 ymm8, ymm7, ymm12",
+                "vpsrlq ymm7, ymm0, 63 - \\j",
+                "divide ymm8, \\j",
+                "mask ymm8, \\j, ymm8",
+                "vmovdqu [rdi + 32 * \\j], ymm8",
+            ],
+            [
+                "divide ymm7, 32",
+                "mask ymm7, 32, ymm7",
+                "vmovdqu [rdi + 32 * 32], ymm7",
+            ]
+        );
     }
 }
 
 pub(super) fn decode(fire: Fire<'_>, wire: &Wire, registers: &mut Registers, rows: &mut Rows) {
-    /// # Safety
-    ///
-    /// If `AVX512` is true, that level must be permitted.
-    unsafe fn run<const AVX512: bool>(
-        fire: Fire<'_>,
-        wire: &Wire,
-        registers: &mut Registers,
-        rows: &mut Rows,
-    ) {
-        // SAFETY: A `Fire` exists only where AVX2 is permitted, and the caller vouches for more.
-        // Every access is at a fixed offset within one of the four arrays.
-        unsafe {
-            fire_loop!(
-                AVX512,
-                fire,
-                wire,
-                registers,
-                rows,
-                ["mask ymm7, 0, [rsi]", "divide ymm7, 0",],
-                [
-                    // ymm7 is word \j and ymm8 the next.
-                    "mask ymm8, (\\j+1), [rsi+32*\\j+32]",
-                    "divide ymm8, (\\j+1)",
-                    "vpsrlq ymm9, ymm0, 25",
-                    "vpsrlq ymm10, ymm0, 6",
-                    "vpsrlq ymm0, ymm7, \\j + 1",
-                    "vpsllq ymm15, ymm8, 63 - \\j",
-                    "vpor ymm0, ymm0, ymm15",
-                    "transcode ymm7, \\j",
-                    "vpor ymm1, ymm1, ymm12",
-                    "vpsllq ymm14, ymm0, 39",
-                    "vpsllq ymm15, ymm0, 58",
-                    "xor3 ymm9, ymm10, ymm0",
-                    "xor3 ymm9, ymm14, ymm15",
-                    "vmovdqu [rdi + 32 * \\j], ymm9",
-                    "vmovdqa ymm7, ymm8",
-                ],
-                []
-            );
-        }
-    }
-    match fire.vector.level() {
-        // SAFETY: The level is permitted.
-        Level::Avx512 => unsafe { run::<true>(fire, wire, registers, rows) },
-        // SAFETY: This form needs nothing more.
-        _ => unsafe { run::<false>(fire, wire, registers, rows) },
+    // SAFETY: A `Fire` exists only where AVX2 is permitted, and the macro checks for more. Every
+    // access is at a fixed offset within one of the four arrays.
+    unsafe {
+        fire_loop!(
+            fire,
+            wire,
+            registers,
+            rows,
+            ["mask ymm7, 0, [rsi]", "divide ymm7, 0",],
+            [
+                // ymm7 is word \j and ymm8 the next.
+                "mask ymm8, (\\j+1), [rsi+32*\\j+32]",
+                "divide ymm8, (\\j+1)",
+                "vpsrlq ymm9, ymm0, 25",
+                "vpsrlq ymm10, ymm0, 6",
+                "vpsrlq ymm0, ymm7, \\j + 1",
+                "vpsllq ymm15, ymm8, 63 - \\j",
+                "vpor ymm0, ymm0, ymm15",
+                "transcode ymm7, \\j",
+                "vpor ymm1, ymm1, ymm12",
+                "vpsllq ymm14, ymm0, 39",
+                "vpsllq ymm15, ymm0, 58",
+                "xor3 ymm9, ymm10, ymm0",
+                "xor3 ymm9, ymm14, ymm15",
+                "vmovdqu [rdi + 32 * \\j], ymm9",
+                "vmovdqa ymm7, ymm8",
+            ],
+            []
+        );
     }
 }
