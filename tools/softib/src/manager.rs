@@ -17,6 +17,7 @@ use nix::{
     sys::signal::{kill, Signal},
     unistd::Pid,
 };
+use softib_link::PortName;
 
 use crate::{fabric::Port, process};
 
@@ -107,6 +108,7 @@ pub(crate) fn runs_on(port: &Port) -> bool {
 
 /// An opensm that this process has started, and that outlives it.
 pub(crate) struct Starting {
+    pub(crate) port: PortName,
     child: Child,
     output: PathBuf,
 }
@@ -128,7 +130,11 @@ impl Starting {
             .spawn()
             .context("cannot run opensm: install it, or pass --no-sm")?;
         fs::write(folder.join("opensm.pid"), format!("{}\n", child.id()))?;
-        Ok(Self { child, output })
+        Ok(Self {
+            port: port.name,
+            child,
+            output,
+        })
     }
 
     /// Fails if it has exited.

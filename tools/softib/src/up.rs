@@ -166,7 +166,9 @@ fn wait(limit: Duration, goal: PortState, starting: &mut [Starting]) -> Result<F
         fabric = Fabric::read()?;
         late.clear();
         for subnet in fabric.subnets(Settings::plugged) {
-            let goal = if is_managed(&subnet) {
+            // A process that has only just started shows no command line yet.
+            let is_starting = |port: &&Port| starting.iter().any(|it| it.port == port.name);
+            let goal = if subnet.iter().any(is_starting) || is_managed(&subnet) {
                 goal
             } else {
                 PortState::Init
