@@ -93,7 +93,12 @@ mod suite {
                 _ => byte,
             });
             let icrc = crc(0xedb8_8320, u32::MAX, invariant).to_le_bytes();
-            let vcrc = crc(0xd008, 0xffff, packet.iter().copied().chain(icrc)).to_le_bytes();
+            let vcrc = crc(
+                0xd008,
+                0xffff,
+                Iterator::chain(packet.iter().copied(), icrc),
+            )
+            .to_le_bytes();
             for unit in Unit::available() {
                 let trailer = unit.with(|vector| Trailer::of(vector, &packet)).to_bytes();
                 assert!(trailer[..4] == icrc && trailer[4..] == vcrc[..2]);
