@@ -6,13 +6,14 @@ use crate::{
     bindings::{self, ib_ah, ib_device_ops, ib_udata, rdma_ah_attr, rdma_ah_init_attr},
     device::{self, driver},
     object::Object,
+    user::Caller,
 };
 use kernel::prelude::*;
 
 /// An address handle. It is created and dropped in any context, so neither may sleep.
-pub trait Operations<D>: Send + Sync + Sized {
+pub trait Operations<D: device::Operations>: Send + Sync + Sized {
     /// Creates a handle for `address`.
-    fn create(device: &D, address: &Address) -> Result<Self>;
+    fn create(device: &D, address: &Address, caller: Option<Caller<'_, D>>) -> Result<Self>;
 }
 
 /// The way to a remote port.
@@ -106,13 +107,22 @@ pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
 unsafe extern "C" fn create<D: device::Operations>(
     raw: *mut ib_ah,
     init: *mut rdma_ah_init_attr,
-    _: *mut ib_udata,
+    udata: *mut ib_udata,
 ) -> c_int {
     // SAFETY: By the callback contract.
-    let (device, address) =
-        unsafe { (driver((*raw).device), Address::from_raw(&*(*init).ah_attr)) };
+    let (device, address, caller) = unsafe {
+        (
+            driver((*raw).device),
+            Address::from_raw(&*(*init).ah_attr),
+            Caller::from_udata(udata),
+        )
+    };
     // SAFETY: `ib_core` allocated the size set in `install`.
-    unsafe { Ah::<D>::create(raw, || Ok((address, D::Ah::create(device, &address)?))) }
+    unsafe {
+        Ah::<D>::create(raw, || {
+            Ok((address, D::Ah::create(device, &address, caller)?))
+        })
+    }
 }
 
 /// # Safety

@@ -6,13 +6,14 @@ use crate::{
     bindings::{ib_device_ops, ib_pd, ib_udata, ib_xrcd},
     device::{self, driver},
     object::Object,
+    user::Caller,
 };
 use kernel::prelude::*;
 
 /// A protection domain or an XRC domain.
-pub trait Operations<D>: Send + Sync + Sized {
+pub trait Operations<D: device::Operations>: Send + Sync + Sized {
     /// Allocates a domain.
-    fn create(device: &D) -> Result<Self>;
+    fn create(device: &D, caller: Option<Caller<'_, D>>) -> Result<Self>;
 }
 
 pub(crate) type Pd<D> = Object<ib_pd, <D as device::Operations>::Pd>;
@@ -30,9 +31,16 @@ pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
 /// # Safety
 ///
 /// The crate's callback contract applies.
-unsafe extern "C" fn alloc_pd<D: device::Operations>(raw: *mut ib_pd, _: *mut ib_udata) -> c_int {
+unsafe extern "C" fn alloc_pd<D: device::Operations>(
+    raw: *mut ib_pd,
+    udata: *mut ib_udata,
+) -> c_int {
     // SAFETY: By the callback contract; `ib_core` allocated the size set in `install`.
-    unsafe { Pd::<D>::create(raw, || D::Pd::create(driver((*raw).device))) }
+    unsafe {
+        Pd::<D>::create(raw, || {
+            D::Pd::create(driver((*raw).device), Caller::from_udata(udata))
+        })
+    }
 }
 
 /// # Safety
@@ -40,8 +48,12 @@ unsafe extern "C" fn alloc_pd<D: device::Operations>(raw: *mut ib_pd, _: *mut ib
 /// The crate's callback contract applies.
 unsafe extern "C" fn alloc_xrcd<D: device::Operations>(
     raw: *mut ib_xrcd,
-    _: *mut ib_udata,
+    udata: *mut ib_udata,
 ) -> c_int {
     // SAFETY: By the callback contract; `ib_core` allocated the size set in `install`.
-    unsafe { Xrcd::<D>::create(raw, || D::Xrcd::create(driver((*raw).device))) }
+    unsafe {
+        Xrcd::<D>::create(raw, || {
+            D::Xrcd::create(driver((*raw).device), Caller::from_udata(udata))
+        })
+    }
 }

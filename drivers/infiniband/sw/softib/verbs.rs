@@ -6,6 +6,7 @@
 //! Whatever the engine hands back is dropped outside the node's lock, as freeing it may wait.
 
 mod ah;
+mod allowance;
 mod context;
 mod cq;
 mod domain;
@@ -22,7 +23,7 @@ pub(crate) use doorbell::Doorbells;
 pub(crate) use platform::Kernel;
 
 use crate::node::{self, hca::Hca, Control, Node, NodeRef};
-use core::sync::atomic::AtomicU32;
+use allowance::Allowances;
 use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
 use softib_abi::limits as queue;
 use softib_mgmt::{Identity, Kind, PKEYS, REVISION, VENDOR_ID};
@@ -54,7 +55,7 @@ pub(crate) struct Device {
     identity: Identity,
     doorbells: Arc<Doorbells>,
     pagers: Arc<Queue>,
-    address_handles: Arc<AtomicU32>,
+    allowances: Allowances,
 }
 
 /// Calls on a node's transport engine that give it no work.
@@ -107,7 +108,7 @@ pub(crate) fn register(
         identity,
         doorbells,
         pagers: host.pagers.clone(),
-        address_handles: Arc::new(AtomicU32::new(0), GFP_KERNEL)?,
+        allowances: Allowances::new()?,
     };
     let (device, events) = device::Registration::new(description, device)?;
     node.control(|hca| hca.events = Some(events));
@@ -136,7 +137,6 @@ impl device::Operations for Device {
 
     fn query(&self) -> Attributes {
         let rd_atomic = u32::from(queue::MAX_RD_ATOMIC);
-        let management_qps = 2 * u32::from(self.identity.ports());
         Attributes {
             sys_image_guid: self.identity.guid().0.to_be(),
             vendor_id: VENDOR_ID,
@@ -148,24 +148,24 @@ impl device::Operations for Device {
             atomic_cap: IB_ATOMIC_GLOB,
             max_mr_size: u64::MAX,
             page_size_cap: (!(PAGE_SIZE as u32 - 1)).into(),
-            max_qp: adapter::MAX_QP - management_qps,
+            max_qp: allowance::MAX_QP,
             max_qp_wr: queue::MAX_WR,
             max_send_sge: queue::MAX_SGE,
             max_recv_sge: queue::MAX_SGE,
             max_sge_rd: queue::MAX_SGE,
-            max_cq: adapter::MAX_CQ,
+            max_cq: allowance::MAX_CQ,
             max_cqe: queue::MAX_CQE,
-            max_mr: adapter::MAX_MR,
+            max_mr: allowance::MAX_MR,
             max_mw: adapter::MAX_MW,
-            max_pd: adapter::MAX_PD,
+            max_pd: allowance::MAX_PD,
             max_qp_rd_atom: rd_atomic,
             max_qp_init_rd_atom: rd_atomic,
-            max_res_rd_atom: rd_atomic * adapter::MAX_QP,
+            max_res_rd_atom: rd_atomic * allowance::MAX_QP,
             max_mcast_grp: adapter::MAX_MULTICAST_GROUPS,
             max_mcast_qp_attach: adapter::MAX_GROUP_QPS,
             max_total_mcast_qp_attach: adapter::MAX_ATTACHMENTS,
-            max_ah: ah::MAX_AH,
-            max_srq: adapter::MAX_SRQ,
+            max_ah: allowance::MAX_AH,
+            max_srq: allowance::MAX_SRQ,
             max_srq_wr: queue::MAX_WR,
             max_srq_sge: queue::MAX_SGE,
             max_fast_reg_page_list_len: MAX_FAST_PAGES,

@@ -2,38 +2,23 @@
 
 //! Address handles. Each request carries its own copy of the address, so a handle is only counted.
 
-use super::{errno, Device};
+use super::{allowance::Share, context::Caller, errno, Device};
 use crate::node::hca;
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use kernel::{prelude::*, sync::Arc};
+use kernel::prelude::*;
 use softib_abi::{AddressVector, GlobalRoute};
 use softib_rdma::ah::{self, Address};
 
-pub(super) const MAX_AH: u32 = 1 << 20;
-
 pub(crate) struct Ah {
-    count: Arc<AtomicU32>,
+    _share: Share,
 }
 
 impl ah::Operations<Device> for Ah {
-    fn create(device: &Device, address: &Address) -> Result<Self> {
+    fn create(device: &Device, address: &Address, caller: Option<Caller<'_>>) -> Result<Self> {
         let config = hca::config(device.identity.ports());
         config.check_address(&to_vector(address)).map_err(errno)?;
-        let count = &device.address_handles;
-        count
-            .fetch_update(Relaxed, Relaxed, |count| {
-                (count < MAX_AH).then(|| count + 1)
-            })
-            .map_err(|_| ENOMEM)?;
         Ok(Self {
-            count: count.clone(),
+            _share: device.allowances.ahs.take(caller.is_some())?,
         })
-    }
-}
-
-impl Drop for Ah {
-    fn drop(&mut self) {
-        self.count.fetch_sub(1, Relaxed);
     }
 }
 

@@ -3,6 +3,7 @@
 //! Completion queues.
 
 use super::{
+    allowance::Share,
     context::{Caller, NewRing, Offer},
     platform::CqObserver,
     Device, WithAdapter,
@@ -32,6 +33,7 @@ pub(crate) struct Cq {
     node: Arc<Node<Hca>>,
     pub(super) id: CqId,
     consumer: Consumer,
+    _share: Share,
 }
 
 /// A kernel consumer's end of a CQ.
@@ -93,6 +95,7 @@ impl cq::Operations<Device> for Cq {
         if flags & !cq::WITH_TIMESTAMPS != 0 {
             return Err(EOPNOTSUPP);
         }
+        let share = device.allowances.cqs.take(caller.is_some())?;
         let ring = NewRing::announced(Geometry::completion(entries), caller.as_ref())?;
         let engine_end = ring.end()?;
         let consumer = if caller.is_some() {
@@ -111,6 +114,7 @@ impl cq::Operations<Device> for Cq {
             node: device.node.clone(),
             id,
             consumer,
+            _share: share,
         })
     }
 

@@ -2,7 +2,7 @@
 
 //! Protection domains and XRC domains.
 
-use super::{paging::Directory, Device, WithAdapter};
+use super::{allowance::Share, context::Caller, paging::Directory, Device, WithAdapter};
 use crate::node::{hca::Hca, Node};
 use kernel::{prelude::*, sync::Arc};
 use softib_rdma::domain::Operations;
@@ -12,16 +12,19 @@ pub(crate) struct Pd {
     node: Arc<Node<Hca>>,
     pub(super) id: softib_transport::Pd,
     pub(super) on_demand: Directory,
+    _share: Share,
 }
 
 impl Operations<Device> for Pd {
-    fn create(device: &Device) -> Result<Self> {
+    fn create(device: &Device, caller: Option<Caller<'_>>) -> Result<Self> {
+        let share = device.allowances.pds.take(caller.is_some())?;
         let on_demand = Directory::new()?;
         let id = device.node.try_adapter(Adapter::allocate_pd)?;
         Ok(Self {
             node: device.node.clone(),
             id,
             on_demand,
+            _share: share,
         })
     }
 }
@@ -39,7 +42,7 @@ pub(crate) struct Xrcd {
 }
 
 impl Operations<Device> for Xrcd {
-    fn create(device: &Device) -> Result<Self> {
+    fn create(device: &Device, _: Option<Caller<'_>>) -> Result<Self> {
         let id = device.node.try_adapter(Adapter::allocate_xrcd)?;
         Ok(Self {
             node: device.node.clone(),

@@ -3,6 +3,7 @@
 //! Memory regions, memory windows and device memory.
 
 use super::{
+    allowance::Share,
     context::{Caller, Offer},
     domain::Pd,
     paging::{self, Directory, Pager},
@@ -73,11 +74,13 @@ pub(crate) struct Mr {
     node: Arc<Node<Hca>>,
     key: Key,
     user: Option<UserRegion>,
+    _share: Share,
 }
 
 impl Mr {
     fn add(
         device: &Device,
+        share: Share,
         register: impl FnOnce(&mut Adapter<Kernel>) -> Result<Key, softib_transport::Error>,
     ) -> Result<Self> {
         let key = device.node.try_adapter(register)?;
@@ -85,6 +88,7 @@ impl Mr {
             node: device.node.clone(),
             key,
             user: None,
+            _share: share,
         })
     }
 }
@@ -104,12 +108,15 @@ impl mr::Operations<Device> for Mr {
             directory: pd.on_demand.clone(),
             pagers: device.pagers.clone(),
         };
+        let share = device.allowances.mrs.take(true)?;
         let (region, entry) = user.acquire(&device.node, &pinner)?;
         let room = entry
             .as_ref()
             .map(|_| RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT))
             .transpose()?;
-        let mut mr = Self::add(device, |adapter| adapter.register(pd.id, region, access))?;
+        let mut mr = Self::add(device, share, |adapter| {
+            adapter.register(pd.id, region, access)
+        })?;
         if let Some((room, entry)) = room.zip(entry) {
             user.directory.insert(room, mr.key.0, entry);
         }
@@ -130,19 +137,19 @@ impl mr::Operations<Device> for Mr {
             iova: 0,
             length,
         };
-        Self::add(device, |adapter| {
+        Self::add(device, device.allowances.mrs.take(true)?, |adapter| {
             adapter.register(pd.id, region, Access(access))
         })
     }
 
     fn register_kernel(device: &Device, pd: &Pd, memory: Memory, access: u32) -> Result<Self> {
-        Self::add(device, |adapter| {
+        Self::add(device, Share::KERNEL, |adapter| {
             adapter.register_dma(pd.id, memory.into(), Access(access))
         })
     }
 
     fn allocate(device: &Device, pd: &Pd, memory: Memory) -> Result<Self> {
-        Self::add(device, |adapter| {
+        Self::add(device, Share::KERNEL, |adapter| {
             adapter.allocate_fast_region(pd.id, memory.into())
         })
     }

@@ -6,6 +6,7 @@ mod attributes;
 mod queues;
 
 use super::{
+    allowance::Share,
     context::{Caller, Offer},
     doorbell::{Doorbell, Doorbells},
     errno,
@@ -44,17 +45,20 @@ pub(crate) struct Qp {
     id: QpId,
     number: Qpn,
     poster: Poster,
+    _share: Share,
 }
 
 impl Qp {
     /// Puts a QP in the engine. It stays there only as long as the result lives.
     fn add(device: &Device, init: QpInit<super::Kernel>) -> Result<Self> {
+        let share = device.allowances.qps.take(init.owner == Owner::User)?;
         let (id, number) = device.node.try_adapter(|adapter| adapter.create_qp(init))?;
         Ok(Self {
             node: device.node.clone(),
             id,
             number,
             poster: Poster::Nobody,
+            _share: share,
         })
     }
 

@@ -3,6 +3,7 @@
 //! Shared receive queues, plain and XRC.
 
 use super::{
+    allowance::Share,
     context::{Caller, NewRing, Offer},
     platform::SrqObserver,
     post::ReceiveQueue,
@@ -28,6 +29,7 @@ pub(crate) struct Srq {
     queue: Option<ReceiveQueue>,
     /// What a resize replaces.
     ring: Pin<KBox<Mutex<(Geometry, Option<Offer>)>>>,
+    _share: Share,
 }
 
 impl srq::Operations<Device> for Srq {
@@ -35,6 +37,7 @@ impl srq::Operations<Device> for Srq {
         let Attributes {
             max_wr, max_sge, ..
         } = *init.attributes;
+        let share = device.allowances.srqs.take(caller.is_some())?;
         let new = NewRing::announced(
             Geometry::recv(max_wr, max_sge).filter(|_| max_wr > 0),
             caller.as_ref(),
@@ -59,6 +62,7 @@ impl srq::Operations<Device> for Srq {
             id,
             queue,
             ring,
+            _share: share,
         })
     }
 
