@@ -69,19 +69,30 @@ impl<P: Platform> Groups<P> {
         Ok(())
     }
 
-    /// Removes the attachments of `qp` to `group`, or to every group. Returns whether it had any.
-    pub(crate) fn detach(&mut self, group: Option<Group>, qp: u32) -> bool {
+    /// Returns whether `qp` was attached to `group`.
+    fn detach(&mut self, group: Group, qp: u32) -> bool {
+        let Ok(place) = self.all().binary_search(&(group, qp)) else {
+            return false;
+        };
+        let mut carried = Default::default();
+        let rest = self.attachments.get_mut(place..self.len);
+        for attachment in rest.unwrap_or_default().iter_mut().rev() {
+            core::mem::swap(attachment, &mut carried);
+        }
+        self.len = self.len.saturating_sub(1);
+        true
+    }
+
+    /// Takes `qp` out of every group.
+    pub(crate) fn forget(&mut self, qp: u32) {
         let mut kept = 0;
         for place in 0..self.len {
-            let stays = |&(to, member): &(Group, u32)| {
-                member != qp || group.is_some_and(|group| group != to)
-            };
-            if self.attachments.get(place).is_some_and(stays) {
+            if self.member(place) != Some(qp) {
                 self.attachments.swap(kept, place);
                 kept = kept.saturating_add(1);
             }
         }
-        core::mem::replace(&mut self.len, kept) != kept
+        self.len = kept;
     }
 }
 
@@ -103,7 +114,7 @@ impl<P: Platform> Adapter<P> {
     /// Undoes [`Self::attach_multicast`].
     pub fn detach_multicast(&mut self, id: QpId, gid: Gid, lid: Lid) -> Result<(), Error> {
         require(
-            self.groups.detach(Some((gid, lid)), id.0),
+            self.groups.detach((gid, lid), id.0),
             "the QP is not attached to the group",
         )
     }

@@ -163,7 +163,7 @@ impl<P: Platform> Adapter<P> {
             *place = None;
         }
         if qp.context.service == Service::Ud {
-            self.groups.detach(None, id.0);
+            self.groups.forget(id.0);
         }
         Some(qp)
     }
