@@ -14,6 +14,10 @@ pub const VENDOR_ID: u32 = 0x02_5349;
 pub const REVISION: u32 = 1;
 /// The size of NodeDescription.
 pub const DESCRIPTION_BYTES: usize = 64;
+/// The most nodes in one machine: `ib_core` has device numbers for 8192 ports.
+pub const MAX_NODES: usize = 4096;
+
+const MAX_HCA_PORTS: u8 = 2;
 
 /// A kind of node. The discriminants are NodeInfo's NodeType.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +32,7 @@ impl Kind {
     /// The most physical ports that such a node has.
     pub const fn max_ports(self) -> u8 {
         match self {
-            Self::Hca => 2,
+            Self::Hca => MAX_HCA_PORTS,
             Self::Switch => MAX_SWITCH_PORTS,
         }
     }
@@ -42,11 +46,72 @@ impl Kind {
     }
 }
 
+/// A node's GUIDs. Zero stands for one that is not given.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Guids {
+    /// The node's own.
+    pub node: Guid,
+    /// That of its system image. By default the node's.
+    pub system: Guid,
+    /// Those of an HCA's ports, which by default follow the node's, or that of a switch's port 0,
+    /// which by default is the node's.
+    pub ports: [Guid; MAX_HCA_PORTS as usize],
+}
+
+impl From<Guid> for Guids {
+    fn from(node: Guid) -> Self {
+        Self {
+            node,
+            ..Self::default()
+        }
+    }
+}
+
+impl Guids {
+    /// softib's own node GUIDs, each with room after it for those of its ports.
+    pub fn own_range() -> impl Iterator<Item = Guid> {
+        let vendor = u64::from(VENDOR_ID) << 40;
+        (1..1 << 36).map(move |index: u64| Guid(vendor | (index << 4)))
+    }
+
+    /// A GUID that two nodes would both have, or two of their ports. Real ports often have the GUID
+    /// of a node, and nodes share system images.
+    pub fn clash(&self, other: &Self) -> Option<Guid> {
+        let mut ports = self.ports.into_iter().filter(|&it| it != Guid(0));
+        let node = (self.node == other.node).then_some(self.node);
+        node.or_else(|| ports.find(|it| other.ports.contains(it)))
+    }
+
+    /// Gives each GUID that is missing its default.
+    fn completed(mut self, kind: Kind, ports: u8) -> Result<Self, InvalidIdentity> {
+        let or = |given, default| if given == Guid(0) { default } else { given };
+        self.system = or(self.system, self.node);
+        for (number, guid) in (1..=MAX_HCA_PORTS).zip(&mut self.ports) {
+            let default = match kind {
+                Kind::Hca if number <= ports => Guid(self.node.0.wrapping_add(number.into())),
+                Kind::Switch if number == 1 => self.node,
+                _ if *guid == Guid(0) => continue,
+                _ => return Err(InvalidIdentity::PortGuid(*guid)),
+            };
+            *guid = or(*guid, default);
+            if [self.node, *guid].contains(&Guid(0)) {
+                return Err(InvalidIdentity::Guid(self.node));
+            }
+        }
+        match self.ports {
+            [first, second] if first == second => Err(InvalidIdentity::PortGuid(second)),
+            _ => Ok(self),
+        }
+    }
+}
+
 /// Why a node cannot exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InvalidIdentity {
     /// This GUID, or one that a port would get from it, is zero.
     Guid(Guid),
+    /// This port GUID has no port, or two.
+    PortGuid(Guid),
     /// This kind of node cannot have this many ports.
     Ports(Kind, u8),
     /// The description has this many bytes, which is too many.
@@ -59,6 +124,10 @@ impl fmt::Display for InvalidIdentity {
             Self::Guid(guid) => write!(
                 f,
                 "GUID {guid}: it must not be 0, and an HCA's ports take the GUIDs that follow it"
+            ),
+            Self::PortGuid(guid) => write!(
+                f,
+                "port GUID {guid}: each port of an HCA has one of its own, and a switch just one"
             ),
             Self::Ports(kind, ports) => {
                 let most = kind.max_ports();
@@ -78,7 +147,7 @@ impl core::error::Error for InvalidIdentity {}
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
     kind: Kind,
-    guid: Guid,
+    guids: Guids,
     ports: u8,
     /// NodeDescription, padded with zeros. After changing it, call
     /// [`ManagedPort::announce_description`](crate::ManagedPort::announce_description).
@@ -87,7 +156,12 @@ pub struct Identity {
 
 impl Identity {
     /// A node with `ports` physical ports.
-    pub fn new(kind: Kind, guid: Guid, ports: u8, text: &[u8]) -> Result<Self, InvalidIdentity> {
+    pub fn new(
+        kind: Kind,
+        guids: impl Into<Guids>,
+        ports: u8,
+        text: &[u8],
+    ) -> Result<Self, InvalidIdentity> {
         if !(1..=kind.max_ports()).contains(&ports) {
             return Err(InvalidIdentity::Ports(kind, ports));
         }
@@ -96,16 +170,12 @@ impl Identity {
             .get_mut(..text.len())
             .ok_or(InvalidIdentity::Description(text.len()))?
             .copy_from_slice(text);
-        let identity = Self {
+        Ok(Self {
             kind,
-            guid,
+            guids: guids.into().completed(kind, ports)?,
             ports,
             description,
-        };
-        if (0..=ports).any(|port| identity.port_guid(port) == Guid(0)) {
-            return Err(InvalidIdentity::Guid(guid));
-        }
-        Ok(identity)
+        })
     }
 
     /// HCA or switch.
@@ -113,9 +183,14 @@ impl Identity {
         self.kind
     }
 
-    /// The node's GUID, which is also that of its system image.
+    /// The node's GUID.
     pub fn guid(&self) -> Guid {
-        self.guid
+        self.guids.node
+    }
+
+    /// All its GUIDs, with the defaults filled in.
+    pub fn guids(&self) -> Guids {
+        self.guids
     }
 
     /// How many physical ports the node has. They are numbered from 1.
@@ -124,11 +199,12 @@ impl Identity {
         self.ports
     }
 
-    /// A port's GUID. Those of an HCA follow the node's, and a switch has only the one.
+    /// A port's GUID. A switch has only the one.
     pub fn port_guid(&self, port: u8) -> Guid {
-        match self.kind {
-            Kind::Hca => Guid(self.guid.0.wrapping_add(port.into())),
-            Kind::Switch => self.guid,
+        let [first, second] = self.guids.ports;
+        match (self.kind, port) {
+            (Kind::Hca, 2) => second,
+            _ => first,
         }
     }
 }

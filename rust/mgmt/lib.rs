@@ -42,7 +42,9 @@ pub use agent::{process, Change, Changes, Node, Verdict};
 pub use arbitration::{Grant, VlArbitration};
 pub use datagram::Datagram;
 pub use forwarding::{Forwarding, SwitchState};
-pub use identity::{Identity, InvalidIdentity, Kind, DESCRIPTION_BYTES, REVISION, VENDOR_ID};
+pub use identity::{
+    Guids, Identity, InvalidIdentity, Kind, DESCRIPTION_BYTES, MAX_NODES, REVISION, VENDOR_ID,
+};
 pub use mad::{Mad, MAD_BYTES};
 pub use port::{ManagedPort, GUIDS, MTU_CAP};
 pub use port_set::PortSet;

@@ -64,7 +64,7 @@ impl Agent<'_> {
         node_info::CLASS_VERSION.set(out, VERSION);
         node_info::NODE_TYPE.set(out, identity.kind() as u8);
         node_info::PORTS.set(out, identity.ports());
-        node_info::SYSTEM_IMAGE_GUID.set(out, identity.guid().0);
+        node_info::SYSTEM_IMAGE_GUID.set(out, identity.guids().system.0);
         node_info::NODE_GUID.set(out, identity.guid().0);
         node_info::PORT_GUID.set(out, identity.port_guid(self.arrival).0);
         node_info::PARTITION_CAP.set(out, PKEYS as u16);

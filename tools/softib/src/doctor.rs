@@ -73,7 +73,7 @@ fn provider() -> Result<()> {
     let listed = process::run("ibv_devices", &[]).context("this check needs ibverbs-utils")?;
     let mut hcas = fabric.nodes.iter().filter(|node| node.kind == Kind::Hca);
     let is_listed = |guid: u64| listed.contains(&format!("{guid:016x}"));
-    let Some(missing) = hcas.find(|node| !node.guid.is_some_and(is_listed)) else {
+    let Some(missing) = hcas.find(|node| !is_listed(node.guids.node.0)) else {
         return Ok(());
     };
     let warning = listed.lines().find(|line| line.contains("softib-rdmav"));

@@ -9,6 +9,8 @@ use std::{
 
 use anyhow::{bail, Context, Result};
 use softib_link::{text, PortName, Rule, Settings, Status};
+use softib_mgmt::Guids;
+use softib_wire::Guid;
 
 use crate::kernel;
 
@@ -21,8 +23,8 @@ pub(crate) enum Kind {
 impl Kind {
     pub(crate) fn max_ports(self) -> u8 {
         match self {
-            Self::Hca => 2,
-            Self::Switch => 36,
+            Self::Hca => softib_mgmt::Kind::Hca.max_ports(),
+            Self::Switch => softib_mgmt::Kind::Switch.max_ports(),
         }
     }
 }
@@ -41,9 +43,20 @@ pub(crate) struct Node {
     pub(crate) name: String,
     pub(crate) kind: Kind,
     pub(crate) ports: u8,
-    /// A topology file may leave this to the module.
-    pub(crate) guid: Option<u64>,
+    pub(crate) guids: Guids,
     pub(crate) description: String,
+}
+
+impl Node {
+    /// The GUIDs of its end ports: each of an HCA's, or a switch's port 0.
+    pub(crate) fn port_guids(&mut self) -> &mut [Guid] {
+        let count = if self.kind == Kind::Hca {
+            self.ports
+        } else {
+            1
+        };
+        &mut self.guids.ports[..count.into()]
+    }
 }
 
 pub(crate) struct Port {
@@ -97,15 +110,19 @@ impl Fabric {
         let (name, mut rest) = PortName::split(rest)?;
         match (record, self.ports.get_mut(&name)) {
             ("port", None) => {
+                let node = self.nodes.last_mut().context("no node")?;
                 let port = Port {
                     name,
-                    kind: self.nodes.last().context("no node")?.kind,
+                    kind: node.kind,
                     lid: take_number(&mut rest, "lid")?.try_into()?,
                     guid: take_number(&mut rest, "guid")?,
                     status: rest.parse()?,
                     cable: None,
                     faults: Vec::new(),
                 };
+                if let Some(guid) = node.port_guids().get_mut(usize::from(name.port() - 1)) {
+                    *guid = Guid(port.guid);
+                }
                 self.ports.insert(name, port);
             }
             ("cable", Some(port)) => {
@@ -184,7 +201,11 @@ fn parse_node(line: &str) -> Result<Node> {
             _ => bail!("unknown kind"),
         },
         ports: take_number(&mut rest, "ports")?.try_into()?,
-        guid: Some(take_number(&mut rest, "guid")?),
+        guids: Guids {
+            node: Guid(take_number(&mut rest, "guid")?),
+            system: Guid(take_number(&mut rest, "system_guid")?),
+            ..Guids::default()
+        },
         description: rest
             .strip_prefix("description=")
             .context("no description")?
@@ -227,6 +248,7 @@ pub(crate) mod tests {
         let names: Vec<_> = fabric.nodes.iter().map(|it| &it.name).collect();
         assert_eq!(names, ["softib2", "softib10", "switch0"]);
         assert_eq!(fabric.nodes[2].description, r#"a "b" \N kind=c"#);
+        assert_eq!(fabric.nodes[0].guids.ports, [Guid(0x21), Guid(0x22)]);
         let port = fabric.port("softib2:1".parse().unwrap()).unwrap();
         assert_eq!((port.lid, port.guid, port.faults.len()), (1, 0x21, 1));
         assert_eq!(fabric.peer(port).unwrap().status.counters.flipped_bits, 20);

@@ -79,6 +79,11 @@ pub(crate) fn set(attribute: &str, value: impl std::fmt::Display) -> Result<()> 
     })
 }
 
+/// Whether the built-in pair exists.
+pub(crate) fn has_pair() -> Result<bool> {
+    Ok(fs::read_to_string(Path::new(CONFIG).join("pair"))?.trim() == "1")
+}
+
 /// The nodes that were made in configfs, which the built-in pair and PCI devices were not.
 pub(crate) fn configured_nodes() -> Result<Vec<String>> {
     let entries = fs::read_dir(CONFIG)?.collect::<io::Result<Vec<_>>>()?;
@@ -93,9 +98,10 @@ pub(crate) fn add_node(node: &Node) -> Result<()> {
     fs::create_dir(Path::new(CONFIG).join(name)).with_context(|| format!("cannot make {name}"))?;
     set(&format!("{name}/kind"), node.kind)?;
     set(&format!("{name}/ports"), node.ports)?;
-    if let Some(guid) = node.guid {
-        set(&format!("{name}/guid"), format!("{guid:#018x}"))?;
-    }
+    set(&format!("{name}/guid"), node.guids.node)?;
+    set(&format!("{name}/system_guid"), node.guids.system)?;
+    let [first, second] = node.guids.ports;
+    set(&format!("{name}/port_guids"), format!("{first} {second}"))?;
     set(&format!("{name}/description"), &node.description)?;
     set(&format!("{name}/power"), 1)
 }

@@ -5,6 +5,7 @@
 //! Each has a folder, named after its port, for its pid file, log and cache.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
@@ -25,6 +26,11 @@ pub(crate) const RUN_DIR: &str = "/run/softib";
 const STOP_LIMIT: Duration = Duration::from_secs(10);
 /// The bit of PortInfo's capability mask that a subnet manager sets on its port.
 const IS_SM: u64 = 1 << 1;
+/// How many of opensm's arguments come before the user's.
+const OUR_ARGUMENTS: usize = 4;
+/// libibumad looks only at so many devices, in the order of their names, and so many `umad` files.
+const UMAD_DEVICES: usize = 32;
+const UMAD_FILES: usize = 64;
 
 fn folder(port: &Port) -> PathBuf {
     Path::new(RUN_DIR).join(port.name.to_string())
@@ -36,8 +42,8 @@ fn log(folder: &Path) -> String {
 
 fn arguments(port: &Port, options: &[String]) -> Vec<String> {
     let (guid, log) = (format!("{:#018x}", port.guid), log(&folder(port)));
-    let ours = ["--guid".to_owned(), guid, "--log_file".to_owned(), log];
-    [&ours, options].concat()
+    let ours: [_; OUR_ARGUMENTS] = ["--guid".to_owned(), guid, "--log_file".to_owned(), log];
+    [&ours[..], options].concat()
 }
 
 /// One of ours that is running.
@@ -77,6 +83,12 @@ impl Manager {
         self.arguments == arguments(port, options)
     }
 
+    /// Its port, and the options with which [`Starting::new`] would start it again.
+    pub(crate) fn recipe(&self) -> Option<(PortName, Vec<String>)> {
+        let port = self.folder.file_name()?.to_str()?.parse().ok()?;
+        Some((port, self.arguments.get(OUR_ARGUMENTS..)?.to_vec()))
+    }
+
     /// Asks for a sweep now. opensm gets no trap when its own port comes back.
     pub(crate) fn sweep(&self) {
         // One that has just exited has nothing to sweep.
@@ -92,6 +104,29 @@ impl Manager {
         }
         bail!("opensm (process {}) does not exit", self.pid)
     }
+}
+
+/// The first HCA port of `subnet` that opensm is able to open.
+pub(crate) fn place<'a>(subnet: &[&'a Port]) -> Result<&'a Port> {
+    let entries = fs::read_dir("/sys/class/infiniband")?.flatten();
+    let devices = BTreeSet::from_iter(entries.map(|it| it.file_name()));
+    let read =
+        |number, file| fs::read_to_string(format!("/sys/class/infiniband_mad/umad{number}/{file}"));
+    let in_reach = (0..UMAD_FILES).filter_map(|number| {
+        let (device, port) = (read(number, "ibdev").ok()?, read(number, "port").ok()?);
+        let mut listed = devices.iter().take(UMAD_DEVICES);
+        let name = PortName::new(device.trim(), port.trim().parse().ok()?).ok();
+        name.filter(|name| listed.any(|it| it == name.node()))
+    });
+    let mut ports = in_reach.filter_map(|name| subnet.iter().find(|it| it.name == name));
+    ports.next().copied().with_context(|| {
+        format!(
+            "opensm can open no port in the subnet of {}: it sees this network namespace's first \
+             {UMAD_DEVICES} devices by name, and the machine's first {UMAD_FILES} ports. List one \
+             of the subnet's HCAs earlier, or pass --no-sm",
+            subnet[0].name
+        )
+    })
 }
 
 /// Whether a subnet manager, ours or another, runs on `port`.

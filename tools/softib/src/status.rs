@@ -163,7 +163,8 @@ fn to_json(fabric: &Fabric) -> Value {
         json!({
             "name": node.name,
             "kind": node.kind.to_string(),
-            "guid": node.guid.map(|guid| format!("{guid:#018x}")),
+            "guid": node.guids.node.to_string(),
+            "system_guid": node.guids.system.to_string(),
             "description": node.description,
         })
     });

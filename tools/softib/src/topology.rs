@@ -3,6 +3,7 @@
 //! Topology files, as `ibnetdiscover` prints them and ibsim reads them.
 
 mod generate;
+mod guids;
 mod line;
 #[cfg(test)]
 mod tests;
@@ -11,18 +12,19 @@ use std::{
     collections::{btree_map::Entry, BTreeMap, HashMap},
     fs::File,
     io::Read,
+    mem,
     path::{Path, PathBuf},
 };
 
 use anyhow::{bail, ensure, Context, Result};
 use softib_link::{PortName, Settings};
+use softib_mgmt::{Guids, DESCRIPTION_BYTES, MAX_NODES};
+use softib_wire::Guid;
 
 use crate::fabric::{Kind, Node};
 use line::{Header, Line, PortLine, Rates};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
-const MAX_NODES: usize = 4096;
-const MAX_DESCRIPTION_BYTES: usize = 64;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -51,7 +53,7 @@ pub(crate) struct Topology {
     /// Each cable once, by its ends in ascending order.
     pub(crate) cables: BTreeMap<[PortName; 2], Settings>,
     /// Where the fabric differs from the file.
-    notes: Vec<String>,
+    pub(crate) notes: Vec<String>,
 }
 
 impl Topology {
@@ -76,12 +78,15 @@ impl Topology {
                 name,
                 kind,
                 ports,
-                guid,
+                guids,
                 description,
             } = node;
-            let guid = guid.map_or(String::new(), |guid| format!(" guid={guid:#018x}"));
+            let Guids { node, system, .. } = guids;
+            let known = guids.ports.iter().filter(|&&it| it != Guid(0));
+            let port_guids = Vec::from_iter(known.map(Guid::to_string)).join(",");
             crate::print(format!(
-                "node {name} kind={kind} ports={ports}{guid} description={description}"
+                "node {name} kind={kind} ports={ports} guid={node} system_guid={system} \
+                 port_guids={port_guids} description={description}"
             ))?;
         }
         let line = |([a, b], settings): (&[PortName; 2], _)| format!("cable {a} {b} {settings}");
@@ -119,9 +124,11 @@ struct Reader<'a> {
     nodes: Vec<Node>,
     /// Each node's index and line, by its name in the file.
     ids: HashMap<&'a str, (usize, usize)>,
-    guid_lines: HashMap<u64, usize>,
+    guids: guids::Registry,
     ends: Vec<End<'a>>,
-    next_guid: Option<u64>,
+    /// What the lines since the last node say of the next.
+    next_guid: Option<(Guid, Option<Guid>)>,
+    next_system_guid: Guid,
     default_rates: Rates,
     /// Each note's first line and count.
     notes: BTreeMap<String, (usize, usize)>,
@@ -131,7 +138,8 @@ impl<'a> Reader<'a> {
     fn line(&mut self, number: usize, text: &'a str) -> Result<()> {
         match Line::parse(text)? {
             Line::Ignored => {}
-            Line::Guid(guid) => self.next_guid = Some(guid),
+            Line::Guid(node, port) => self.next_guid = Some((node, port)),
+            Line::SystemGuid(guid) => self.next_system_guid = guid,
             Line::Defaults(rates) => self.default_rates = rates.or(self.default_rates),
             Line::Header(header) => self.add_node(number, &header)?,
             Line::Port(mut line) => {
@@ -156,18 +164,11 @@ impl<'a> Reader<'a> {
         let description = header.description.unwrap_or(id).trim();
         ensure!(self.nodes.len() < MAX_NODES, "more than {MAX_NODES} nodes");
         ensure!(
-            description.len() <= MAX_DESCRIPTION_BYTES && !description.contains(char::is_control),
+            description.len() <= DESCRIPTION_BYTES && !description.contains(char::is_control),
             "invalid description {description:?}: expected at most 64 bytes of printable text"
         );
         if let Some((_, first)) = self.ids.insert(id, (self.nodes.len(), number)) {
             bail!("node {id:?} was already defined on line {first}");
-        }
-        let guid = self.next_guid.take().or(header.guid_in_id());
-        if let Some(guid) = guid {
-            ensure!(guid != 0, "the GUID of {id:?} is zero");
-            if let Some(first) = self.guid_lines.insert(guid, number) {
-                bail!("GUID {guid:#018x} already belongs to the node on line {first}");
-            }
         }
         let ports = header.ports.min(kind.max_ports());
         if ports < header.ports {
@@ -179,13 +180,49 @@ impl<'a> Reader<'a> {
             Kind::Hca => format!("softib{index}"),
             Kind::Switch => format!("switch{index}"),
         };
-        self.nodes.push(Node {
+        // The module would do the same.
+        let description = if description.is_empty() {
+            &name
+        } else {
+            description
+        };
+        let mut node = Node {
+            description: description.to_owned(),
             name,
             kind,
             ports,
-            guid,
-            description: description.to_owned(),
-        });
+            guids: Guids {
+                system: mem::take(&mut self.next_system_guid),
+                ..Guids::default()
+            },
+        };
+        let given = self.next_guid.take();
+        if let Some((guid, port_0)) = given.or(header.guid_in_id().map(|it| (it, None))) {
+            ensure!(guid != Guid(0), "the GUID of {id:?} is zero");
+            self.guids.give_node(number, &mut node, guid)?;
+            if let (Kind::Switch, Some(guid)) = (kind, port_0) {
+                self.guids.give_port(number, &mut node, 1, guid)?;
+            }
+        }
+        self.nodes.push(node);
+        Ok(())
+    }
+
+    /// Gives the HCAs their ports' GUIDs, once every port line is known to name real ports.
+    fn take_port_guids(&mut self) -> Result<()> {
+        for End { number, node, line } in &self.ends {
+            let peer = line.peer.map(|(id, port)| (self.ids[id].0, port));
+            for (end, guid) in [Some((*node, line.port)), peer].into_iter().zip(line.guids) {
+                let Some(((node, port), guid)) = end.zip(guid) else {
+                    continue;
+                };
+                let node = &mut self.nodes[node];
+                if node.kind == Kind::Hca {
+                    (self.guids.give_port(*number, node, port, guid))
+                        .with_context(|| format!("line {number}"))?;
+                }
+            }
+        }
         Ok(())
     }
 
@@ -257,7 +294,7 @@ impl<'a> Reader<'a> {
         Ok(cables)
     }
 
-    fn finish(self) -> Result<Topology> {
+    fn finish(mut self) -> Result<Topology> {
         let has_hca = self.nodes.iter().any(|node| node.kind == Kind::Hca);
         ensure!(
             has_hca,
@@ -274,6 +311,8 @@ impl<'a> Reader<'a> {
             let settings = settings.with_context(|| format!("line {}", cable.number))?;
             cables.insert(ends, settings);
         }
+        self.take_port_guids()?;
+        self.guids.complete(&mut self.nodes);
         let notes = self.notes.iter().map(|(note, (first, count))| match count {
             1 => format!("line {first}: {note}"),
             _ => format!("line {first} and {} more: {note}", count - 1),

@@ -2,7 +2,9 @@
 
 //! `softib up` and `softib down`.
 
-use std::{collections::BTreeMap, fs, io, net::Ipv4Addr, path::PathBuf, time::Duration};
+mod build;
+
+use std::{fs, io, net::Ipv4Addr, path::PathBuf, time::Duration};
 
 use anyhow::{bail, Result};
 use softib_link::Settings;
@@ -10,7 +12,7 @@ use softib_wire::PortState;
 
 use crate::{
     doctor,
-    fabric::{Fabric, Kind, Node, Port},
+    fabric::{Fabric, Kind, Port},
     ipoib, kernel,
     manager::{self, Manager, Starting},
     process,
@@ -40,7 +42,7 @@ pub(crate) fn up(args: &Args) -> Result<()> {
     kernel::require_root()?;
     kernel::load(&[&["softib"][..], &kernel::CLIENT_MODULES].concat())?;
     match &topology {
-        Some(topology) => build(topology)?,
+        Some(topology) => build::fabric(topology, args.timeout)?,
         None => build_pair()?,
     }
     let mut starting = start_managers(args)?;
@@ -96,40 +98,6 @@ fn build_pair() -> Result<()> {
     Ok(())
 }
 
-fn build(topology: &Topology) -> Result<()> {
-    let fabric = Fabric::read()?;
-    let cables = fabric
-        .cables()
-        .map(|(port, cable)| ([port.name, cable.peer], cable.settings));
-    let cables: BTreeMap<_, _> = cables.collect();
-    if has_nodes(&fabric, &topology.nodes) && cables.keys().eq(topology.cables.keys()) {
-        for (([a, _], wanted), running) in topology.cables.iter().zip(cables.values()) {
-            if wanted != running {
-                kernel::set("cable", format!("{a} {wanted}"))?;
-            }
-        }
-        return Ok(());
-    }
-    stop_managers()?;
-    kernel::remove_nodes()?;
-    topology.nodes.iter().try_for_each(kernel::add_node)?;
-    for ([a, b], settings) in &topology.cables {
-        kernel::set("connect", format!("{a} {b} {settings}"))?;
-    }
-    Ok(())
-}
-
-fn has_nodes(fabric: &Fabric, nodes: &[Node]) -> bool {
-    let running: BTreeMap<_, _> = fabric.nodes.iter().map(|it| (&it.name, it)).collect();
-    let runs = |node: &Node| {
-        running.get(&node.name).is_some_and(|it| {
-            (it.kind, it.ports, &it.description) == (node.kind, node.ports, &node.description)
-                && node.guid.is_none_or(|guid| it.guid == Some(guid))
-        })
-    };
-    running.len() == nodes.len() && nodes.iter().all(runs)
-}
-
 /// Leaves each subnet with a manager, and stops those of ours that were started otherwise.
 fn start_managers(args: &Args) -> Result<Vec<Starting>> {
     let fabric = Fabric::read()?;
@@ -138,7 +106,8 @@ fn start_managers(args: &Args) -> Result<Vec<Starting>> {
     for manager in Manager::all() {
         if subnets
             .iter()
-            .any(|subnet| manager.is(subnet[0], &args.opensm))
+            .flatten()
+            .any(|port| manager.is(port, &args.opensm))
         {
             manager.sweep();
         } else {
@@ -148,7 +117,7 @@ fn start_managers(args: &Args) -> Result<Vec<Starting>> {
     subnets.retain(|subnet| !is_managed(subnet));
     subnets
         .iter()
-        .map(|subnet| Starting::new(subnet[0], &args.opensm))
+        .map(|subnet| Starting::new(manager::place(subnet)?, &args.opensm))
         .collect()
 }
 

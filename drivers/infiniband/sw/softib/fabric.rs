@@ -16,7 +16,7 @@ use kernel::{
     sync::{Arc, Mutex, MutexGuard},
 };
 use softib_link::{PortName, Settings};
-use softib_mgmt::{Identity, Kind, VENDOR_ID};
+use softib_mgmt::{Guids, Identity, Kind, MAX_NODES};
 use softib_os::{vector::Unit, worker::Queue};
 use softib_wire::Guid;
 
@@ -28,16 +28,15 @@ pub(crate) struct Blueprint<'a> {
     pub(crate) name: &'a str,
     pub(crate) kind: Kind,
     pub(crate) ports: u8,
-    /// Without one, the fabric picks a free GUID.
-    pub(crate) guid: Option<Guid>,
+    /// Without one for the node, the fabric picks a free one.
+    pub(crate) guids: Guids,
     pub(crate) description: &'a str,
 }
 
 pub(crate) struct Member {
     name: CString,
     pub(crate) node: NodeRef,
-    /// The lowest and the highest of its node and port GUIDs.
-    guids: (Guid, Guid),
+    guids: Guids,
     /// Present for an HCA.
     registration: Option<verbs::Registration>,
 }
@@ -127,22 +126,13 @@ impl Topology {
         Ok(node)
     }
 
-    /// The member, if any, that has one of the GUIDs from `low` to `high`.
-    fn holder(&self, (low, high): (Guid, Guid)) -> Option<&Member> {
-        self.members
-            .iter()
-            .find(|member| member.guids.0 .0 <= high.0 && low.0 <= member.guids.1 .0)
-    }
-
-    /// A GUID of softib's own range, with room after it for those of its ports.
-    fn free_guid(&self) -> Guid {
-        let mut guid = u64::from(VENDOR_ID) << 40;
-        loop {
-            guid += 0x10;
-            if self.holder((Guid(guid), Guid(guid + 0xf))).is_none() {
-                return Guid(guid);
-            }
-        }
+    /// A GUID of softib's own range that is free, as are those that its ports would get.
+    fn free_guid(&self) -> Result<Guid> {
+        let is_free = |guid: &Guid| {
+            let mut taken = self.members.iter().map(|member| member.guids);
+            taken.all(|it| it.node != *guid && it.ports.iter().all(|it| it.0 >> 4 != guid.0 >> 4))
+        };
+        Guids::own_range().find(is_free).ok_or(ENOSPC)
     }
 
     /// Makes a node with no cables, and returns its GUID.
@@ -151,7 +141,7 @@ impl Topology {
             name,
             kind,
             ports,
-            guid,
+            mut guids,
             description,
         } = *blueprint;
         PortName::check_node(name).map_err(invalid)?;
@@ -161,21 +151,30 @@ impl Topology {
                 format_args!("there is a node called {name} already"),
             ));
         }
-        let guid = guid.unwrap_or_else(|| self.free_guid());
+        if self.members.len() == MAX_NODES {
+            return Err(refuse(
+                ENOSPC,
+                format_args!("{name}: a machine has at most {MAX_NODES} nodes"),
+            ));
+        }
+        if guids.node == Guid(0) {
+            guids.node = self.free_guid()?;
+        }
         let description = if description.is_empty() {
             name
         } else {
             description
         };
-        let identity = Identity::new(kind, guid, ports, description.as_bytes()).map_err(invalid)?;
-        let guids = (guid, identity.port_guid(ports));
-        if let Some(holder) = self.holder(guids) {
+        let identity =
+            Identity::new(kind, guids, ports, description.as_bytes()).map_err(invalid)?;
+        let guids = identity.guids();
+        let mut others = self.members.iter();
+        if let Some((guid, holder)) =
+            others.find_map(|it| Some((guids.clash(&it.guids)?, it.name())))
+        {
             return Err(refuse(
                 EEXIST,
-                format_args!(
-                    "{name}: GUID {guid} or that of a port belongs to {}",
-                    holder.name()
-                ),
+                format_args!("{name}: GUID {guid} belongs to {holder}"),
             ));
         }
 
@@ -193,7 +192,7 @@ impl Topology {
             guids,
             registration,
         })?;
-        Ok(guid)
+        Ok(guids.node)
     }
 
     /// Removes a node and its cables, if it exists.
@@ -233,7 +232,7 @@ impl Topology {
                 name,
                 kind: Kind::Hca,
                 ports: 1,
-                guid: None,
+                guids: Guids::default(),
                 description: "",
             })?;
         }

@@ -8,7 +8,7 @@ use crate::{
 };
 use core::{convert::Infallible, fmt};
 use kernel::{debugfs::Scope, prelude::*, sync::Arc};
-use softib_mgmt::{Identity, Kind};
+use softib_mgmt::{Guids, Identity, Kind};
 
 pub(crate) fn register(fabric: Arc<Fabric>) -> impl PinInit<Scope<Arc<Fabric>>, Infallible> {
     Scope::dir(fabric, c"softib", |fabric, folder| {
@@ -46,14 +46,11 @@ fn write(fabric: &Arc<Fabric>, out: &mut fmt::Formatter<'_>) -> fmt::Result {
 }
 
 fn write_node(out: &mut fmt::Formatter<'_>, name: &str, identity: &Identity) -> fmt::Result {
-    let (kind, ports, guid) = (
-        kind_name(identity.kind()),
-        identity.ports(),
-        identity.guid(),
-    );
+    let (kind, ports) = (kind_name(identity.kind()), identity.ports());
+    let Guids { node, system, .. } = identity.guids();
     write!(
         out,
-        "node {name} kind={kind} ports={ports} guid={guid} description="
+        "node {name} kind={kind} ports={ports} guid={node} system_guid={system} description="
     )?;
     // Anything can be written to a description through sysfs, and it must stay on its line.
     let description = identity

@@ -138,7 +138,7 @@ impl device::Operations for Device {
     fn query(&self) -> Attributes {
         let rd_atomic = u32::from(queue::MAX_RD_ATOMIC);
         Attributes {
-            sys_image_guid: self.identity.guid().0.to_be(),
+            sys_image_guid: self.identity.guids().system.0.to_be(),
             vendor_id: VENDOR_ID,
             vendor_part_id: Kind::Hca.device_id().into(),
             hw_ver: REVISION,

@@ -11,7 +11,7 @@ use rand::{rngs::SmallRng, Rng, SeedableRng};
 use softib_link::{
     Buffers, Disposition, End, Link, Settings, Transmitter, BURST_BYTES, MAX_BLOCKS,
 };
-use softib_mgmt::{process, Change, Identity, Kind, Mad, ManagedPort, Node, Verdict};
+use softib_mgmt::{process, Change, Guids, Identity, Kind, Mad, ManagedPort, Node, Verdict};
 use softib_wire::Guid;
 use zerocopy::FromZeros;
 
@@ -135,6 +135,32 @@ fn rubbish_is_answered_in_kind_or_left_alone() {
         }
     }
     assert!(accepted > 2000, "only {accepted} reached an attribute");
+}
+
+#[test]
+fn guids_are_given_or_follow_the_node() {
+    let guids = |node, system, ports: [u64; 2]| Guids {
+        node: Guid(node),
+        system: Guid(system),
+        ports: ports.map(Guid),
+    };
+    let complete = |kind, ports, given| Identity::new(kind, given, ports, b"").map(|it| it.guids());
+    for (kind, ports, given, want) in [
+        (Kind::Hca, 2, guids(8, 0, [0, 0]), guids(8, 8, [9, 10])),
+        (Kind::Hca, 2, guids(8, 3, [8, 0]), guids(8, 3, [8, 10])),
+        (Kind::Hca, 1, guids(8, 0, [0, 0]), guids(8, 8, [9, 0])),
+        (Kind::Switch, 8, guids(8, 0, [0, 0]), guids(8, 8, [8, 0])),
+    ] {
+        assert_eq!(complete(kind, ports, given), Ok(want));
+    }
+    assert!(complete(Kind::Hca, 2, guids(8, 0, [10, 0])).is_err());
+    assert!(complete(Kind::Hca, 1, guids(8, 0, [0, 10])).is_err());
+    assert!(complete(Kind::Switch, 8, guids(8, 0, [8, 9])).is_err());
+
+    let clash = |other| guids(8, 8, [9, 0]).clash(&other);
+    assert_eq!(clash(guids(9, 8, [8, 0])), None);
+    assert_eq!(clash(guids(8, 1, [2, 0])), Some(Guid(8)));
+    assert_eq!(clash(guids(7, 7, [8, 9])), Some(Guid(9)));
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use anyhow::{bail, Context, Result};
 use regex_lite::Regex;
 use softib_link::text;
+use softib_wire::Guid;
 
 use crate::fabric::Kind;
 
@@ -26,7 +27,7 @@ macro_rules! pattern {
 /// What may follow a port's number: its number on the chassis, and its GUID.
 macro_rules! port_suffix {
     () => {
-        r"(?:\s*(?:\[ext\s+\d+\]|\((?:0x)?[0-9a-f]+\)))*"
+        r"(?:\s*(?:\[ext\s+\d+\]|\((?:0x)?([0-9a-f]+)\)))*"
     };
 }
 
@@ -44,7 +45,7 @@ pattern!(
 );
 pattern!(
     VARIABLE,
-    r"^([a-z]+)\s*=\s*(\w+)\s*(?:\(\w+\))?\s*(?:#.*)?$"
+    r"^([a-z]+)\s*=\s*(\w+)\s*(?:\((?:0x)?(\w+)\))?\s*(?:#.*)?$"
 );
 pattern!(GROUPING, r"^(chassis\s+\d|non-chassis\s+nodes|hostname:)");
 pattern!(RATE, r"^(\d+)x([a-z?]\S*)?$");
@@ -52,8 +53,10 @@ pattern!(GUID_ID, r"^[sh]-([0-9a-f]{16})$");
 
 pub(super) enum Line<'a> {
     Ignored,
-    /// The GUID of the next node.
-    Guid(u64),
+    /// The GUID of the next node, and that of its port 0.
+    Guid(Guid, Option<Guid>),
+    /// The GUID of the next node's system image.
+    SystemGuid(Guid),
     /// The rates of later cables that name none.
     Defaults(Rates),
     Header(Header<'a>),
@@ -71,6 +74,8 @@ pub(super) struct Header<'a> {
 pub(super) struct PortLine<'a> {
     pub(super) port: u8,
     pub(super) peer: Option<(&'a str, u8)>,
+    /// Those of the port and of its peer.
+    pub(super) guids: [Option<Guid>; 2],
     pub(super) rates: Rates,
     /// softib's own cable settings.
     pub(super) settings: Vec<(&'a str, &'a str)>,
@@ -137,7 +142,8 @@ impl<'a> Line<'a> {
             return Header::parse(|i| parts.get(i).map_or("", |it| it.as_str())).map(Self::Header);
         }
         if let Some(parts) = VARIABLE.captures(line) {
-            return Self::variable(&parts[1].to_ascii_lowercase(), &parts[2]);
+            let bracketed = parts.get(3).map(|it| it.as_str());
+            return Self::variable(&parts[1].to_ascii_lowercase(), &parts[2], bracketed);
         }
         if GROUPING.is_match(line) {
             return Ok(Self::Ignored);
@@ -149,11 +155,13 @@ impl<'a> Line<'a> {
         )
     }
 
-    fn variable(key: &str, value: &str) -> Result<Self> {
+    fn variable(key: &str, value: &str, bracketed: Option<&str>) -> Result<Self> {
+        let guid = || text::wide("GUID", value).map(Guid);
         match key {
-            "vendid" | "devid" | "sysimgguid" | "rtguid" => Ok(Self::Ignored),
+            "vendid" | "devid" | "rtguid" => Ok(Self::Ignored),
+            "sysimgguid" => Ok(Self::SystemGuid(guid()?)),
             "switchguid" | "switchguids" | "caguid" | "hcaguids" => {
-                Ok(Self::Guid(text::wide("GUID", value)?))
+                Ok(Self::Guid(guid()?, port_guid(bracketed)?))
             }
             _ => Rates::from_mask(key, value)?
                 .map(Self::Defaults)
@@ -165,6 +173,12 @@ impl<'a> Line<'a> {
                 }),
         }
     }
+}
+
+/// Reads the hexadecimal digits that stand in brackets.
+fn port_guid(digits: Option<&str>) -> Result<Option<Guid>> {
+    let guid = digits.map(|it| text::wide("port GUID", &format!("0x{it}")).map(Guid));
+    Ok(guid.transpose()?.filter(|&it| it != Guid(0)))
 }
 
 impl<'a> Header<'a> {
@@ -188,8 +202,10 @@ impl<'a> Header<'a> {
     }
 
     /// `ibnetdiscover` names a node by its kind and GUID.
-    pub(super) fn guid_in_id(&self) -> Option<u64> {
-        u64::from_str_radix(&GUID_ID.captures(self.id)?[1], 16).ok()
+    pub(super) fn guid_in_id(&self) -> Option<Guid> {
+        u64::from_str_radix(&GUID_ID.captures(self.id)?[1], 16)
+            .ok()
+            .map(Guid)
     }
 }
 
@@ -199,13 +215,14 @@ impl<'a> PortLine<'a> {
         let port = |i| text::number("port number", part(i).unwrap_or("1"), 1..=255, "1 to 255");
         let mut line = Self {
             port: port(1)?,
-            peer: part(2).zip(Some(port(3)?)),
+            peer: part(3).zip(Some(port(4)?)),
+            guids: [port_guid(part(2))?, port_guid(part(5))?],
             ..Self::default()
         };
         // The rate follows the peer's description, which may look like anything.
-        let comment = part(5).unwrap_or("").rsplit('"').next().unwrap_or("");
+        let comment = part(7).unwrap_or("").rsplit('"').next().unwrap_or("");
         comment.split_whitespace().any(|word| line.read_rate(word));
-        for word in part(4).unwrap_or("").split_whitespace() {
+        for word in part(6).unwrap_or("").split_whitespace() {
             match word.split_once('=') {
                 Some((key @ ("w" | "s"), value)) => {
                     line.rates = Rates::from_mask(key, value)?

@@ -19,7 +19,7 @@ fn cable(a: &str, b: &str, settings: &str) -> ([PortName; 2], Settings) {
 fn reads_what_ibnetdiscover_prints() {
     let topology = parse(CLUSTER);
     let nodes: Vec<_> = (topology.nodes.iter())
-        .map(|it| (&*it.name, it.ports, it.guid.unwrap(), &*it.description))
+        .map(|it| (&*it.name, it.ports, it.guids.node.0, &*it.description))
         .collect();
     let want = [
         (
@@ -75,7 +75,26 @@ fn reads_ibsim_files_and_cable_settings() {
     ];
     assert_eq!(topology.cables, cables.into());
     assert_eq!(topology.nodes[0].description, "a");
-    assert_eq!(topology.nodes[0].guid, None);
+}
+
+#[test]
+fn guids_are_kept_and_the_missing_ones_clash_with_none() {
+    const OWN: u64 = 0x0253_4900_0000_0000;
+    let topology = parse(
+        "Hca 1 \"unnumbered\"\n\
+         sysimgguid=0x7\nswitchguid=0x253490000000010(a0)\nSwitch 4 \"s\"\n[1] \"a\"[1](10)\n\
+         sysimgguid=0x7\ncaguid=0x10\nCa 2 \"a\"\n\
+         caguid=0x12\nCa 2 \"b\"\n[1](12) \"s\"[2]",
+    );
+    let guids = topology.nodes.iter().map(|it| it.guids);
+    let guids = guids.map(|it| [it.node, it.system, it.ports[0], it.ports[1]].map(|it| it.0));
+    let want = [
+        [OWN + 0x20, OWN + 0x20, OWN + 0x21, 0],
+        [OWN + 0x10, 7, 0xa0, 0],
+        [0x10, 7, 0x10, OWN + 0x30],
+        [0x12, 0x12, 0x12, 0x14],
+    ];
+    assert_eq!(Vec::from_iter(guids), want);
 }
 
 #[test]
@@ -112,6 +131,15 @@ fn refusals_name_the_line_and_the_cause() {
             "caguid=5\nCa 1 \"b\"\ncaguid=5\nCa 1 \"c\"",
             "line 6: GUID 0x0000000000000005",
         ),
+        (
+            "[1] \"a\"(7)\nCa 1 \"b\"\n[1](7)",
+            "line 5: port GUID 0x0000000000000007 already belongs to another port, on line 3",
+        ),
+        (
+            "[1] \"a\"(7)\n[1] \"a\"(8)",
+            "line 4: the port's GUID is 0x0000000000000007 on line 3",
+        ),
+        ("[1] \"a\"(10000000000000000)", "line 3: invalid port GUID"),
         ("include \"other\"", "line 3: cannot read"),
     ];
     for (lines, want) in cases {
@@ -121,6 +149,14 @@ fn refusals_name_the_line_and_the_cause() {
     }
     let empty = Topology::parse(b"# nothing").unwrap_err().to_string();
     assert!(empty.contains("at least one HCA"));
+}
+
+#[test]
+fn the_number_of_nodes_is_limited() {
+    let file = |nodes| String::from_iter((0..nodes).map(|it| format!("Ca 1 \"{it}\"\n")));
+    assert_eq!(parse(&file(MAX_NODES)).nodes.len(), 4096);
+    let error = Topology::parse(file(MAX_NODES + 1).as_bytes()).unwrap_err();
+    assert_eq!(format!("{error:#}"), "line 4097: more than 4096 nodes");
 }
 
 #[test]

@@ -16,13 +16,13 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 use softib_link::{text, PortName};
-use softib_mgmt::{InvalidIdentity, Kind, DESCRIPTION_BYTES, MAX_SWITCH_PORTS};
+use softib_mgmt::{Guids, InvalidIdentity, Kind, DESCRIPTION_BYTES, MAX_SWITCH_PORTS};
 use softib_wire::Guid;
 
 struct Settings {
     kind: Kind,
     ports: u8,
-    guid: Option<Guid>,
+    guids: Guids,
     description: CString,
     power: Option<Power>,
 }
@@ -55,6 +55,8 @@ attributes!(NodeFolder {
     2: NodeFolder::show_guid, NodeFolder::set_guid;
     3: NodeFolder::show_description, NodeFolder::set_description;
     4: NodeFolder::show_power, NodeFolder::set_power;
+    5: NodeFolder::show_system_guid, NodeFolder::set_system_guid;
+    6: NodeFolder::show_port_guids, NodeFolder::set_port_guids;
 });
 
 impl NodeFolder {
@@ -66,12 +68,14 @@ impl NodeFolder {
         let item_type = configfs_attrs! {
             container: Group<NodeFolder>,
             data: NodeFolder,
-            attributes: [kind: 0, ports: 1, guid: 2, description: 3, power: 4,],
+            attributes: [
+                kind: 0, ports: 1, guid: 2, description: 3, power: 4, system_guid: 5, port_guids: 6,
+            ],
         };
         let settings = Settings {
             kind: Kind::Hca,
             ports: 1,
-            guid: None,
+            guids: Guids::default(),
             description: c"".try_into()?,
             power: None,
         };
@@ -122,12 +126,39 @@ impl NodeFolder {
     }
 
     fn show_guid(&self, page: &mut Page) -> Result<usize> {
-        show(page, self.settings.lock().guid.unwrap_or_default())
+        show(page, self.settings.lock().guids.node)
     }
 
     fn set_guid(&self, value: &str) -> Result {
         let guid = text::wide("guid", value).map_err(invalid)?;
-        self.describe(|settings| settings.guid = (guid != 0).then_some(Guid(guid)))
+        self.describe(|settings| settings.guids.node = Guid(guid))
+    }
+
+    fn show_system_guid(&self, page: &mut Page) -> Result<usize> {
+        show(page, self.settings.lock().guids.system)
+    }
+
+    fn set_system_guid(&self, value: &str) -> Result {
+        let guid = text::wide("system_guid", value).map_err(invalid)?;
+        self.describe(|settings| settings.guids.system = Guid(guid))
+    }
+
+    fn show_port_guids(&self, page: &mut Page) -> Result<usize> {
+        let [first, second] = self.settings.lock().guids.ports;
+        show(page, format_args!("{first} {second}"))
+    }
+
+    fn set_port_guids(&self, value: &str) -> Result {
+        let (first, second) = value
+            .split_once(char::is_whitespace)
+            .unwrap_or((value, "0"));
+        let parse = |it: &str| {
+            text::wide("port GUID", it.trim())
+                .map(Guid)
+                .map_err(invalid)
+        };
+        let guids = [parse(first)?, parse(second)?];
+        self.describe(|settings| settings.guids.ports = guids)
     }
 
     fn show_description(&self, page: &mut Page) -> Result<usize> {
@@ -164,10 +195,10 @@ impl NodeFolder {
                 name: self.name(),
                 kind: settings.kind,
                 ports: settings.ports,
-                guid: settings.guid,
+                guids: settings.guids,
                 description: settings.description.to_str().unwrap_or_default(),
             })?;
-            settings.guid = Some(guid);
+            settings.guids.node = guid;
             settings.power = Some(Power {
                 fabric: self.fabric.clone(),
                 name,
