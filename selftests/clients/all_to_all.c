@@ -141,7 +141,7 @@ static void over_xrc(void)
 	run(true);
 }
 
-/* all_to_all [--processes N] [--case NAME] [DEV_A DEV_B] */
+/* all_to_all [--processes N] [--case TEXT] [DEV_A DEV_B] */
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = { TEST_CASE(over_rc), TEST_CASE(over_xrc) };

@@ -71,19 +71,24 @@ static bool passes(const struct test_case *test)
 int run_cases(int argc, char **argv, const struct test_case *cases, size_t count)
 {
 	char **rest = argv + 1;
+	struct test_case chosen[count];
 	int failures = 0;
 
 	if (argc >= 3 && !strcmp(rest[0], "--case")) {
-		while (count && strcmp(cases->name, rest[1]))
-			cases++, count--;
+		size_t all = count;
+
+		count = 0;
+		for (size_t i = 0; i < all; i++)
+			if (strstr(cases[i].name, rest[1]))
+				chosen[count++] = cases[i];
 		if (!count)
 			fail("there is no case %s; a run without --case lists them", rest[1]);
-		count = 1;
+		cases = chosen;
 		rest += 2;
 	}
 	if (rest[0]) {
 		if (!rest[1] || rest[2])
-			fail("usage: %s [--case NAME] [DEV_A DEV_B]", argv[0]);
+			fail("usage: %s [--case TEXT] [DEV_A DEV_B]", argv[0]);
 		device_a = rest[0];
 		device_b = rest[1];
 	}
@@ -206,6 +211,7 @@ void endpoint_open(struct endpoint *end, const char *device, struct shape shape)
 	shape.cq_depth = shape.cq_depth ?: 2 * shape.depth;
 	shape.sge = shape.sge ?: 1;
 	shape.rnr_retry = shape.rnr_retry ?: 7;
+	shape.timeout = shape.timeout ?: 14;
 	*end = (struct endpoint){ .shape = shape, .context = open_device(device) };
 	CHECK(!ibv_query_device(end->context, &end->limits));
 	CHECK(!ibv_query_port(end->context, PORT, &end->port));
@@ -215,6 +221,20 @@ void endpoint_open(struct endpoint *end, const char *device, struct shape shape)
 	CHECK(end->cq = ibv_create_cq(end->context, shape.cq_depth, NULL, NULL, 0));
 	end->buffer = map_zeros(shape.bytes, MAP_PRIVATE);
 	CHECK(end->mr = ibv_reg_mr(end->pd, end->buffer, shape.bytes, ACCESS_ALL));
+}
+
+uint64_t port_counter(const struct endpoint *end, const char *name)
+{
+	char path[512];
+	uint64_t value;
+
+	snprintf(path, sizeof(path), "%s/ports/%d/hw_counters/%s", end->context->device->ibdev_path,
+		 PORT, name);
+	FILE *file = fopen(path, "r");
+
+	CHECK(file && fscanf(file, "%" SCNu64, &value) == 1);
+	fclose(file);
+	return value;
 }
 
 void endpoint_add_srq(struct endpoint *end)
@@ -296,7 +316,7 @@ void qp_connect(const struct endpoint *end, struct ibv_qp *qp, uint16_t lid, uin
 		.max_rd_atomic = end->limits.max_qp_init_rd_atom,
 		.max_dest_rd_atomic = end->limits.max_qp_rd_atom,
 		.min_rnr_timer = 1,
-		.timeout = 14,
+		.timeout = end->shape.timeout,
 		.retry_cnt = 7,
 		.rnr_retry = end->shape.rnr_retry,
 	};

@@ -60,8 +60,9 @@ struct test_case {
 extern const char *device_a, *device_b;
 
 /*
- * The main function of "PROGRAM [--case NAME] [DEV_A DEV_B]". Runs each case
- * in a process of its own, with a time limit, and prints KTAP.
+ * The main function of "PROGRAM [--case TEXT] [DEV_A DEV_B]". Runs each case
+ * whose name has the text in a process of its own, with a time limit, and
+ * prints KTAP.
  */
 int run_cases(int argc, char **argv, const struct test_case *cases, size_t count);
 
@@ -89,6 +90,7 @@ struct shape {
 	uint32_t sge; /* 1 */
 	uint32_t inline_bytes;
 	uint8_t rnr_retry; /* 7, which is endless */
+	uint8_t timeout; /* 14, which is 67 ms */
 	bool srq;
 };
 
@@ -115,6 +117,8 @@ struct pair {
 
 /* Opens a device, with a PD, a CQ and a registered buffer of zeros. */
 void endpoint_open(struct endpoint *end, const char *device, struct shape shape);
+/* One of the hw_counters of the endpoint's port. */
+uint64_t port_counter(const struct endpoint *end, const char *name);
 void endpoint_add_srq(struct endpoint *end);
 /* Joins the XRC domain of a file, or with -1 a private one, and adds an SRQ in it. */
 void endpoint_add_xrc_srq(struct endpoint *end, int fd);
