@@ -42,6 +42,13 @@ client_objects := $(client_library:selftests/%.c=$(OUT)/%.o)
 
 clients: $(patsubst selftests/clients/%.c,$(products)/bin/%,$(wildcard selftests/clients/*.c))
 
+clients: $(products)/bin/decode_lane
+
+# Not through cargo, which would first build the benchmarks' dependencies.
+$(products)/bin/decode_lane: rust/phy/examples/decode_lane.rs rust/phy/tests/common/reference.rs
+	rustc --edition 2021 -O --out-dir $(OUT)/clients $<
+	$(call publish,$(OUT)/clients/decode_lane,$@)
+
 $(OUT)/clients/%.o: selftests/clients/%.c $(client_headers)
 	mkdir -p $(@D)
 	$(CC) -O2 -Wall -Wextra -Werror -c -o $@ $<

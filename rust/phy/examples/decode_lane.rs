@@ -7,17 +7,16 @@
 #[path = "../tests/common/reference.rs"]
 mod reference;
 
-use anyhow::{ensure, Context};
-use std::io::Write;
+use std::{io::Write, process::ExitCode};
 
-fn main() -> anyhow::Result<()> {
-    let path = std::env::args().nth(1).context("usage: decode_lane FILE")?;
-    let bytes = std::fs::read(&path).with_context(|| format!("cannot read {path}"))?;
+fn decode() -> Result<(), Box<dyn std::error::Error>> {
+    let path = std::env::args().nth(1).ok_or("usage: decode_lane FILE")?;
+    let bytes = std::fs::read(&path).map_err(|error| format!("cannot read {path}: {error}"))?;
     let frames = reference::decode_lane(&reference::bits(&bytes));
-    ensure!(
-        !frames.is_empty(),
-        "{path} has no frames: it must be a 1X 64b/66b lane, with the Fire code or no FEC"
-    );
+    if frames.is_empty() {
+        let wanted = "a 1X 64b/66b lane, with the Fire code or no FEC";
+        return Err(format!("{path} has no frames: it must be {wanted}").into());
+    }
     let mut out = std::io::stdout().lock();
     for frame in frames {
         frame
@@ -26,4 +25,9 @@ fn main() -> anyhow::Result<()> {
         writeln!(out)?;
     }
     Ok(())
+}
+
+fn main() -> ExitCode {
+    let outcome = decode().inspect_err(|error| eprintln!("decode_lane: {error}"));
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -110,7 +110,7 @@ pub(crate) enum Link {
         /// Either end of the cable, such as softib0:1
         port: PortName,
     },
-    /// Plug the cable in again, and wait until the link is back
+    /// Plug the cable in again, enable its ports, and wait until the link is back
     Up(Target),
 }
 
@@ -129,10 +129,22 @@ impl Link {
                 }
             }
             Self::Down { port } => _ = change(*port, "plugged=off", Duration::ZERO)?,
-            Self::Up(target) => _ = change(target.port, "plugged=on", target.timeout)?,
+            Self::Up(target) => {
+                enable(target.port)?;
+                change(target.port, "plugged=on", target.timeout)?;
+            }
         }
         Ok(())
     }
+}
+
+/// Enables those ends of a port's cable that a management packet has disabled.
+fn enable(name: PortName) -> Result<()> {
+    let fabric = Fabric::read()?;
+    let ends = [name, fabric.cable(name)?.peer];
+    let local = ends.into_iter().filter_map(|end| fabric.port(end).ok());
+    let mut disabled = local.filter(|end| doctor::is_disabled(end));
+    disabled.try_for_each(|end| kernel::set("reset", end.name))
 }
 
 /// Applies `words` to a port's cable and, if that is plugged in, waits for the link.
@@ -153,6 +165,11 @@ fn wait(name: PortName, limit: Duration) -> Result<()> {
         fabric = Fabric::read()?;
         let port = fabric.port(name)?;
         let ends = [port, fabric.peer(port).unwrap_or(port)];
+        ensure!(
+            !ends.iter().any(|end| doctor::is_disabled(end)),
+            "the cable was changed, but {}",
+            doctor::explain(&fabric, port)
+        );
         if ends.iter().any(|end| !doctor::is_trained(end)) {
             return Ok(false);
         }

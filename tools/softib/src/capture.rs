@@ -6,12 +6,9 @@ use std::{
     fs::File,
     io::{self, BufReader, BufWriter, Read, Write},
     path::PathBuf,
-    sync::{
-        atomic::Ordering,
-        mpsc::{self, Receiver, RecvTimeoutError},
-    },
+    sync::atomic::Ordering,
     thread,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{bail, ensure, Context, Result};
@@ -29,12 +26,7 @@ use softib_link::{
 use crate::{fabric::Fabric, process};
 
 const DEVICE: &str = "/dev/softib-capture";
-const QUEUED_RECORDS: usize = 4096;
-const READ_BYTES: usize = 1 << 20;
-/// After this much silence the output is flushed, and an interrupted capture ends.
-const QUIET: Duration = Duration::from_millis(100);
-/// How long an interrupted capture goes on writing what is queued.
-const DRAIN_LIMIT: Duration = Duration::from_secs(2);
+const BUFFER_BYTES: usize = 1 << 20;
 
 const ERF_HEADER_BYTES: usize = 16;
 const ERF_INFINIBAND: u8 = 21;
@@ -73,8 +65,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         );
     }
     let lost_before = fabric.port(port)?.status.counters.capture_lost;
-    let interrupted = process::catch_interrupts()?;
-    let records = open(port, tap)?;
+    let device = open(port, tap)?;
     let file: Box<dyn Write> = match args.write.to_str() {
         Some("-") => Box::new(io::stdout()),
         _ => Box::new(File::create(&args.write).with_context(|| args.write.display().to_string())?),
@@ -82,13 +73,14 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let boot = SystemTime::UNIX_EPOCH.elapsed()?;
     let boot = boot.saturating_sub(clock_gettime(ClockId::CLOCK_MONOTONIC)?.into());
     let mut output = Output::new(
-        BufWriter::with_capacity(READ_BYTES, file),
+        BufWriter::with_capacity(BUFFER_BYTES, file),
         tap,
         boot,
         lost_before,
     )?;
+    stop_when_interrupted(device.try_clone()?)?;
     eprintln!("softib: capturing {tap} of {port} until interrupted");
-    match output.copy(&records, || interrupted.load(Ordering::Relaxed)) {
+    match output.copy(device) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => bail!(error),
         _ => {}
     }
@@ -104,16 +96,22 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// Reads the device on a thread of its own, so that a signal need not interrupt a read.
-fn open(port: PortName, tap: Tap) -> Result<Receiver<io::Result<Record>>> {
+fn open(port: PortName, tap: Tap) -> Result<File> {
     let device = File::options().read(true).write(true).open(DEVICE);
     let mut device = device.with_context(|| format!("cannot open {DEVICE}"))?;
     (device.write_all(format!("{port} {tap}\n").as_bytes()))
         .with_context(|| format!("cannot capture {port} (is another capture running there?)"))?;
-    let (sender, receiver) = mpsc::sync_channel(QUEUED_RECORDS);
-    let mut device = BufReader::with_capacity(READ_BYTES, device);
-    thread::spawn(move || while sender.send(read_record(&mut device)).is_ok() {});
-    Ok(receiver)
+    Ok(device)
+}
+
+/// Has SIGINT and SIGTERM end the stream, after the records that the module already holds.
+fn stop_when_interrupted(mut device: File) -> Result<()> {
+    let interrupted = process::catch_interrupts()?;
+    thread::spawn(move || -> Result<()> {
+        process::poll(Duration::MAX, || Ok(interrupted.load(Ordering::Relaxed)))?;
+        Ok(device.write_all(b"stop\n")?)
+    });
+    Ok(())
 }
 
 fn read_record(stream: &mut impl Read) -> io::Result<Record> {
@@ -155,20 +153,17 @@ impl<W: Write> Output<W> {
         })
     }
 
-    /// Writes records until the port goes away, or the user interrupts and the queue is empty.
-    fn copy(
-        &mut self,
-        records: &Receiver<io::Result<Record>>,
-        interrupted: impl Fn() -> bool,
-    ) -> io::Result<()> {
-        let mut stopping: Option<Instant> = None;
-        while stopping.is_none_or(|since| since.elapsed() < DRAIN_LIMIT) {
-            stopping = stopping.or(interrupted().then(Instant::now));
-            match records.recv_timeout(QUIET) {
-                Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => break,
-                Ok(record) => self.write(&record?)?,
-                Err(RecvTimeoutError::Timeout) if stopping.is_none() => self.file.flush()?,
-                Err(_) => break,
+    /// Writes the records of `stream` until it ends.
+    fn copy(&mut self, stream: impl Read) -> io::Result<()> {
+        let mut stream = BufReader::with_capacity(BUFFER_BYTES, stream);
+        loop {
+            // The next read may wait for traffic, and a live reader should not wait with it.
+            if stream.buffer().is_empty() {
+                self.file.flush()?;
+            }
+            match read_record(&mut stream) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break,
+                record => self.write(&record?)?,
             }
         }
         self.file.flush()
@@ -237,11 +232,8 @@ mod tests {
             );
             stream.extend(bytes);
         }
-        let (sender, receiver) = mpsc::channel();
-        let mut stream = &stream[..];
-        (0..=records.len()).for_each(|_| sender.send(read_record(&mut stream)).unwrap());
         let mut output = Output::new(Vec::new(), tap, Duration::from_secs(6), 10).unwrap();
-        output.copy(&receiver, || false).unwrap();
+        output.copy(&stream[..]).unwrap();
         output.file
     }
 

@@ -128,6 +128,10 @@ pub(crate) fn is_trained(port: &Port) -> bool {
     port.status.physical == PhysicalState::LinkUp
 }
 
+pub(crate) fn is_disabled(port: &Port) -> bool {
+    port.status.physical == PhysicalState::Disabled
+}
+
 /// Says why a port is not Active.
 pub(crate) fn explain(fabric: &Fabric, port: &Port) -> String {
     let (name, state) = (port.name, port.status.state_name());
@@ -145,11 +149,10 @@ fn cause(fabric: &Fabric, port: &Port) -> String {
     };
     let noise = cable.settings.impairments();
     let ends = [Some(port), fabric.peer(port)].into_iter().flatten();
-    let is_off = |end: &&Port| matches!(end.status.physical, PhysicalState::Disabled);
     if !cable.settings.plugged() {
         format!("its cable is pulled; run `softib link up {name}`")
-    } else if let Some(end) = ends.clone().find(is_off) {
-        format!("{} is disabled; enable it with ibportstate", end.name)
+    } else if let Some(end) = ends.clone().find(|end| is_disabled(end)) {
+        format!("{} is disabled; run `softib link up {name}`", end.name)
     } else if is_trained(port) && ends.clone().all(is_trained) {
         let logs = manager::RUN_DIR;
         format!(

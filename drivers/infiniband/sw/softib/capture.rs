@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `/dev/softib-capture`: write a port and what to tap, then read its records until close.
+//! `/dev/softib-capture`: write a port and what to tap, then read its records.
+//!
+//! Writing `stop` ends the stream after the records that it already holds, so that each one is
+//! either read or counted as lost.
 
 use crate::{
     fabric::Fabric,
@@ -11,7 +14,7 @@ use kernel::{
     iov::{IovIterDest, IovIterSource},
     new_condvar, new_mutex, new_spinlock,
     prelude::*,
-    sync::{Arc, CondVar, Mutex, SpinLock},
+    sync::{Arc, CondVar, Mutex, MutexGuard, SpinLock},
 };
 use softib_link::{
     capture::{Sink, Tap},
@@ -33,7 +36,7 @@ struct Backlog {
     bytes: VVec<u8>,
     written: usize,
     read: usize,
-    /// Whether the port has gone.
+    /// Whether the capture was stopped, or its port has gone.
     ended: bool,
 }
 
@@ -117,40 +120,23 @@ pub(crate) struct Session {
     fabric: Arc<Fabric>,
     pipe: Arc<Pipe>,
     #[pin]
-    port: Mutex<Option<TappedPort>>,
+    stage: Mutex<Stage>,
 }
 
-impl stream::Operations for Session {
-    type Module = crate::Softib;
-    type Owner = Arc<Fabric>;
+enum Stage {
+    Opened,
+    Capturing { _port: TappedPort },
+    Stopped,
+}
 
-    fn open(fabric: &Arc<Fabric>) -> Result<Pin<KBox<Self>>> {
-        let backlog = Backlog {
-            bytes: VVec::zeroed(BACKLOG_BYTES, GFP_KERNEL)?,
-            written: 0,
-            read: 0,
-            ended: false,
-        };
-        let pipe = pin_init!(Pipe { backlog <- new_spinlock!(backlog), changed <- new_condvar!() });
-        let pipe = Arc::pin_init(pipe, GFP_KERNEL)?;
-        KBox::pin_init(
-            pin_init!(Self { fabric: fabric.clone(), pipe, port <- new_mutex!(None) }),
-            GFP_KERNEL,
-        )
-    }
-
-    fn write(&self, input: &mut IovIterSource<'_>) -> Result<usize> {
-        let mut request = [0; REQUEST_BYTES];
-        let request = request.get_mut(..input.len()).ok_or(E2BIG)?;
-        if input.copy_from_iter(request) < request.len() {
-            return Err(EFAULT);
-        }
-        let (name, tap) = PortName::split(text(request)?).map_err(invalid)?;
+impl Session {
+    fn start(&self, request: &str) -> Result {
+        let (name, tap) = PortName::split(request).map_err(invalid)?;
         let tap = tap.parse().map_err(invalid)?;
 
-        let mut port = self.port.lock();
-        if port.is_some() {
-            return Err(refuse(EBUSY, "this file is capturing already"));
+        let mut stage = self.stage.lock();
+        if !matches!(*stage, Stage::Opened) {
+            return Err(refuse(EBUSY, "an open file takes only one capture"));
         }
         let topology = self.fabric.lock();
         let node = topology.find(&name)?;
@@ -167,17 +153,55 @@ impl stream::Operations for Session {
             });
             Ok(())
         })??;
-        *port = Some(TappedPort(node.clone(), name.port()));
+        let _port = TappedPort(node.clone(), name.port());
+        *stage = Stage::Capturing { _port };
+        Ok(())
+    }
+
+    /// The stage, unless the capture has not started.
+    fn started(&self) -> Result<MutexGuard<'_, Stage>> {
+        let stage = self.stage.lock();
+        match *stage {
+            Stage::Opened => Err(invalid("write a port and what to capture first")),
+            _ => Ok(stage),
+        }
+    }
+}
+
+impl stream::Operations for Session {
+    type Module = crate::Softib;
+    type Owner = Arc<Fabric>;
+
+    fn open(fabric: &Arc<Fabric>) -> Result<Pin<KBox<Self>>> {
+        let backlog = Backlog {
+            bytes: VVec::zeroed(BACKLOG_BYTES, GFP_KERNEL)?,
+            written: 0,
+            read: 0,
+            ended: false,
+        };
+        let pipe = pin_init!(Pipe { backlog <- new_spinlock!(backlog), changed <- new_condvar!() });
+        let pipe = Arc::pin_init(pipe, GFP_KERNEL)?;
+        KBox::pin_init(
+            pin_init!(Self { fabric: fabric.clone(), pipe, stage <- new_mutex!(Stage::Opened) }),
+            GFP_KERNEL,
+        )
+    }
+
+    fn write(&self, input: &mut IovIterSource<'_>) -> Result<usize> {
+        let mut request = [0; REQUEST_BYTES];
+        let request = request.get_mut(..input.len()).ok_or(E2BIG)?;
+        if input.copy_from_iter(request) < request.len() {
+            return Err(EFAULT);
+        }
+        match text(request)? {
+            "stop" => *self.started()? = Stage::Stopped,
+            line => self.start(line)?,
+        }
         Ok(request.len())
     }
 
     fn read(&self, out: &mut IovIterDest<'_>) -> Result<usize> {
-        if self.port.lock().is_none() {
-            return Err(refuse(
-                EINVAL,
-                "write a port and what to capture before reading",
-            ));
-        }
+        drop(self.started()?);
         // The reader's pages may fault, so they cannot be written under the lock.
         let mut bounce = KVVec::zeroed(out.len().min(READ_BYTES), GFP_KERNEL)?;
         let mut backlog = self.pipe.backlog.lock();

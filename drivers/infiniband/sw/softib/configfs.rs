@@ -62,7 +62,7 @@ pub(crate) fn register(fabric: Arc<Fabric>) -> impl PinInit<Subsystem<Root>, Err
         container: Subsystem<Root>,
         data: Root,
         child: NodeFolder,
-        attributes: [pair: 0, connect: 1, disconnect: 2, cable: 3, fault: 4,],
+        attributes: [pair: 0, connect: 1, disconnect: 2, cable: 3, fault: 4, reset: 5,],
     };
     Subsystem::new(c"softib", item_type, Ok(Root { fabric }))
 }
@@ -73,6 +73,7 @@ attributes!(Root {
     2: Root::show_nothing, Root::disconnect;
     3: Root::show_nothing, Root::change_cable;
     4: Root::show_nothing, Root::set_fault;
+    5: Root::show_nothing, Root::reset;
 });
 
 impl Root {
@@ -105,6 +106,10 @@ impl Root {
     fn change_cable(&self, line: &str) -> Result {
         let (port, words) = PortName::split(line).map_err(invalid)?;
         self.fabric.lock().change_cable(&port, words)
+    }
+
+    fn reset(&self, port: &str) -> Result {
+        self.fabric.lock().reset(&port.parse().map_err(invalid)?)
     }
 
     fn set_fault(&self, line: &str) -> Result {

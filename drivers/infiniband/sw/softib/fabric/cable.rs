@@ -59,6 +59,15 @@ impl Topology {
         Ok(())
     }
 
+    /// Takes a port to Polling from any state. No management packet can reach a disabled HCA port
+    /// from outside, and the stock tools refuse to send from a port that is down.
+    pub(crate) fn reset(&mut self, name: &PortName) -> Result {
+        let node = self.find(name)?;
+        node.with_port(name.port(), |port| port.link.reset(softib_os::now()))?;
+        node.schedule();
+        Ok(())
+    }
+
     /// Adds a rule for the packets that a port sends, or with `None` clears its rules.
     pub(crate) fn set_fault(&mut self, name: &PortName, rule: Option<Rule>) -> Result {
         self.find(name)?.with_port(name.port(), |port| {
