@@ -10,6 +10,8 @@
 
 #define MAX_PROCESSES 64
 #define LENGTH 1024
+/* A second, since all the processes poll and there are few CPUs. */
+#define ACK_TIMEOUT 18
 
 struct member {
 	uint16_t lid;
@@ -73,7 +75,9 @@ static void take_part(bool xrc, int side, size_t rank, int domain)
 	struct endpoint end;
 
 	endpoint_open(&end, side ? device_b : device_a,
-		      (struct shape){ .depth = MAX_PROCESSES, .bytes = 2 * processes * LENGTH });
+		      (struct shape){ .depth = MAX_PROCESSES,
+				      .bytes = 2 * processes * LENGTH,
+				      .timeout = ACK_TIMEOUT });
 	if (xrc)
 		endpoint_add_xrc_srq(&end, domain);
 	else

@@ -187,6 +187,20 @@ static void datagram_mtu(void)
 	expect_completion(pair.a.cq, 2, IBV_WC_LOC_LEN_ERR);
 }
 
+static void max_pkeys(void)
+{
+	struct endpoint end = open_plain();
+	struct ibv_qp *qp = qp_create(&end, IBV_QPT_UD);
+	const int mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .pkey_index = end.limits.max_pkeys,
+				    .port_num = PORT };
+
+	CHECK_EQ(ibv_modify_qp(qp, &attr, mask), EINVAL);
+	attr.pkey_index--;
+	CHECK_EQ(ibv_modify_qp(qp, &attr, mask), 0);
+}
+
 static void max_dm_size(void)
 {
 	struct pair pair = pair_open((struct shape){ 0 });
@@ -230,6 +244,7 @@ int main(int argc, char **argv)
 		TEST_CASE(max_qp_rd_atom),
 		TEST_CASE(longer_message_is_refused),
 		TEST_CASE(datagram_mtu),
+		TEST_CASE(max_pkeys),
 		TEST_CASE(max_dm_size),
 	};
 
