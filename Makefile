@@ -7,7 +7,7 @@ make test      lint, host tests, KUnit and the selftests
 make vm        a guest with the fabric up: runs CMD, or else a shell
                  CMD='...' SHARE=dir TOPOLOGY=file KERNEL=debug FABRIC=none
                  TIMEOUT=seconds CPUS=n MEMORY=MiB BUILD=no|module,tools,clients
-make bench     softib against Soft-RoCE and Soft-iWARP
+make bench     softib against Soft-RoCE and Soft-iWARP; CELL=fabric is for scale
                  CELL=text PEERS=softib,uncoded,rxe,siw QUICK=yes
 make lint      rustfmt, clippy and shellcheck
 make shell     the toolchain, outside any guest: runs CMD, or else a shell

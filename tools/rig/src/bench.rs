@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! `make bench`: stock perftest on softib and its rivals, in turns, in one boot.
+//! `make bench`: stock perftest on softib and its rivals, in turns, and then the cost of
+//! large fabrics, in one boot.
 
 mod cell;
 mod peer;
+mod scale;
 mod table;
 
 use std::time::Duration;
@@ -39,9 +41,11 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    fn cells(&self) -> Result<Vec<Cell>> {
-        let mut cells = cell::all();
-        let names: Vec<_> = cells.iter().map(Cell::name).collect();
+    /// The chosen cells of perftest, and sizes of fabric.
+    fn cells(&self) -> Result<(Vec<Cell>, Vec<u32>)> {
+        let (mut cells, mut sizes) = (cell::all(), scale::SIZES.to_vec());
+        let names = cells.iter().map(Cell::name);
+        let names: Vec<_> = names.chain(scale::SIZES.map(scale::name)).collect();
         for text in &self.cell {
             ensure!(
                 names.iter().any(|name| name.contains(text)),
@@ -49,8 +53,10 @@ impl Options {
                 names.join(", ")
             );
         }
-        cells.retain(|cell| self.cell.iter().any(|text| cell.name().contains(text)));
-        Ok(cells)
+        let is_chosen = |name: String| self.cell.iter().any(|text| name.contains(text));
+        cells.retain(|cell| is_chosen(cell.name()));
+        sizes.retain(|&hcas| is_chosen(scale::name(hcas)));
+        Ok((cells, sizes))
     }
 }
 
@@ -77,35 +83,47 @@ pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
 /// The guest's half.
 pub(crate) fn measure(options: &Options) -> Result<()> {
     let sh = Shell::new()?;
-    Peer::create(&sh, &options.peers)?;
     let rounds = if options.quick { 1 } else { ROUNDS };
     println!(
-        "Linux {}, {} CPUs: {}\n\
-         Medians of {rounds}, ± half their range. A ratio above 1 beats the better of rxe and siw,\n\
-         which run RC in the XRC cells.\n\n{}",
+        "Linux {}, {} CPUs: {}\nMedians of {rounds}, ± half their range.",
         cmd!(sh, "uname -r").read()?,
         cmd!(sh, "nproc").read()?,
         cmd!(sh, "sed -n 's/^model name.*: //p;T;q' /proc/cpuinfo").read()?,
-        table::header(&options.peers)
+    );
+    let (cells, sizes) = options.cells()?;
+    if !cells.is_empty() {
+        compare(&sh, &cells, &options.peers, rounds)?;
+    }
+    if !sizes.is_empty() {
+        scale::measure(&sh, &sizes, rounds)?;
+    }
+    Ok(())
+}
+
+fn compare(sh: &Shell, cells: &[Cell], peers: &[Peer], rounds: usize) -> Result<()> {
+    Peer::create(sh, peers)?;
+    println!(
+        "A ratio above 1 beats the better of rxe and siw, which run RC in the XRC cells.\n\n{}",
+        table::header(peers)
     );
 
     // A port that was just used may still be bound.
     let mut port = 20000;
     let mut failures = 0;
-    for cell in options.cells()? {
+    for cell in cells {
         let fresh = |&peer| (peer, Samples::Taken(Vec::new()));
-        let mut results: Vec<_> = options.peers.iter().map(fresh).collect();
+        let mut results: Vec<_> = peers.iter().map(fresh).collect();
         for _ in 0..rounds {
             for (peer, samples) in &mut results {
                 port += 1;
-                take_sample(&sh, &cell, *peer, port, samples);
+                take_sample(sh, cell, *peer, port, samples);
             }
         }
         failures += results
             .iter()
             .filter(|(_, s)| matches!(s, Samples::Failed))
             .count();
-        println!("{}", table::row(&cell, &results));
+        println!("{}", table::row(cell, &results));
     }
     ensure!(failures == 0, "{failures} measurements failed");
     Ok(())

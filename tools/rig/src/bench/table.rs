@@ -25,7 +25,7 @@ impl Samples {
         Some((median, range / 2.0 / median))
     }
 
-    fn text(&self) -> String {
+    pub(super) fn text(&self) -> String {
         match (self, self.summary()) {
             (Self::Taken(values), Some((median, _))) if values.len() == 1 => format!("{median:.2}"),
             (_, Some((median, spread))) => format!("{median:.2} ±{:.0}%", spread * 100.0),
