@@ -7,6 +7,8 @@ mod theory;
 mod traffic;
 
 use std::{
+    fs::File,
+    io::Write,
     path::{Path, PathBuf},
     sync::atomic::Ordering,
     time::Duration,
@@ -21,7 +23,7 @@ use softib_wire::PortState;
 use crate::{
     cable,
     fabric::{Fabric, Kind},
-    process,
+    kernel, process,
     status::{self, ratio},
 };
 use traffic::{Traffic, PAYLOAD_BYTES};
@@ -40,7 +42,7 @@ pub(crate) struct Args {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "1e-7,3e-7,1e-6,3e-6,1e-5,3e-5,1e-4,3e-4,5e-4,1e-3"
+        default_value = "1e-7,3e-7,1e-6,3e-6,1e-5,3e-5,1e-4,2e-4,3e-4,5e-4,7e-4,1e-3"
     )]
     ber: Vec<Ber>,
     /// How long to send at each point
@@ -143,11 +145,13 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         );
         cables.push(original.updated(&format!("fec={fec} {clean}"))?);
     }
+    let mut picture = File::create(&args.svg).with_context(|| name(&args.svg))?;
     let table = csv::Writer::from_path(&args.csv).with_context(|| name(&args.csv))?;
     let points = measure(args, peer.name, &cables, table);
     cable::change(args.port, &original.to_string(), LINK_LIMIT)?;
     let points = points?;
-    std::fs::write(&args.svg, plot::draw(&points)?).with_context(|| name(&args.svg))?;
+    let svg = plot::draw(&points)?;
+    (picture.write_all(svg.as_bytes())).with_context(|| name(&args.svg))?;
     let rows = points.iter().map(|point| point.columns().map(|it| it.1));
     crate::print(status::table(points[0].columns().map(|it| it.0), rows))
 }
@@ -160,13 +164,13 @@ fn measure(
     args: &Args,
     peer: PortName,
     cables: &[Settings],
-    mut table: csv::Writer<std::fs::File>,
+    mut table: csv::Writer<File>,
 ) -> Result<Vec<Point>> {
     let interrupted = process::catch_interrupts()?;
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg} ({eta})")?;
     let progress = ProgressBar::new((cables.len() * args.ber.len()) as u64).with_style(style);
     cable::change(args.port, &cables[0].to_string(), LINK_LIMIT)?;
-    let traffic = Traffic::start(args.port, peer)?;
+    let mut traffic = Traffic::start(args.port, peer)?;
     let mut points = Vec::new();
     for settings in cables {
         for &ber in &args.ber {
@@ -174,7 +178,8 @@ fn measure(
             progress.set_message(format!("{} at {ber}", settings.mode().fec()));
             // The link trains on a clean cable, and gets its noise once it is Active.
             cable::change(args.port, &settings.to_string(), LINK_LIMIT)?;
-            cable::change(args.port, &format!("ber={ber}"), LINK_LIMIT)?;
+            traffic.pause()?;
+            kernel::set("cable", format!("{} ber={ber}", args.port))?;
             let (time, counters) = traffic.send_for(args.duration)?;
             let point = Point::between(settings.mode(), ber, time, counters);
             if points.is_empty() {

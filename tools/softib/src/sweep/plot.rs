@@ -46,7 +46,7 @@ const LOSS: Panel = Panel {
 };
 
 const GOODPUT: Panel = Panel {
-    title: "Goodput, Gb/s",
+    title: "Goodput of the software, Gb/s",
     label: |rate| format!("{rate:.1}"),
     measured: |point| Some(point.goodput()),
     expected: |point, ber| {

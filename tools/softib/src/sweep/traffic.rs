@@ -114,23 +114,22 @@ impl Traffic {
         Ok(traffic)
     }
 
-    /// Returns how long it sent, and both ports' counters before and after.
-    pub(super) fn send_for(&self, time: Duration) -> Result<(Duration, [[Counters; 2]; 2])> {
+    /// Returns how long it sent, and both ports' counters before and after. Heavy noise destroys
+    /// the credits too, so it may have sent nothing.
+    pub(super) fn send_for(&mut self, time: Duration) -> Result<(Duration, [[Counters; 2]; 2])> {
         let (before, start) = (counters(self.ends)?, Instant::now());
         self.client.signal(Signal::SIGCONT)?;
         thread::sleep(time);
         let time = start.elapsed();
         let after = self.pause()?;
-        let offered = |it: &Counters| it.xmit_packets + it.xmit_discards;
-        ensure!(
-            offered(&after[0]) > offered(&before[0]),
-            "ib_write_bw has stopped sending"
-        );
+        if let Some(message) = self.client.failure()? {
+            bail!("ib_write_bw on {} ended. {message}", self.ends[0]);
+        }
         Ok((time, [before, after]))
     }
 
     /// Stops the sender, and returns the counters once its queue has drained.
-    fn pause(&self) -> Result<[Counters; 2]> {
+    pub(super) fn pause(&self) -> Result<[Counters; 2]> {
         self.client.signal(Signal::SIGSTOP)?;
         let packets = |[from, to]: [Counters; 2]| (from.xmit_packets, to.rcv_packets);
         let mut last = None;
