@@ -16,7 +16,7 @@ use crate::{
 /// What a capture wants, written as `packets` or `lane 0`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tap {
-    /// Data and flow control packets, in both directions.
+    /// Packets in both directions, but not flow control, which Wireshark takes for malformed data.
     Packets,
     /// The bits that the port transmits on one lane, before the cable's noise.
     Lane(u8),
@@ -61,8 +61,6 @@ pub trait Sink {
 pub enum Kind {
     /// A packet from the LRH through the VCRC.
     Packet = 1,
-    /// A flow control packet.
-    FlowControl,
     /// A lane's next bits, the first in bit 0 of byte 0.
     LaneBits,
 }
@@ -102,7 +100,7 @@ impl Header {
         let (lost, rest) = rest.split_first_chunk()?;
         let (len, rest) = rest.split_first_chunk()?;
         let &[kind, direction] = rest.first_chunk()?;
-        let kinds = [Kind::Packet, Kind::FlowControl, Kind::LaneBits];
+        let kinds = [Kind::Packet, Kind::LaneBits];
         let directions = [Direction::Sent, Direction::Received];
         Some(Self {
             time: u64::from_le_bytes(*time),
@@ -150,9 +148,9 @@ impl<'a> Recorder<'a> {
         })
     }
 
-    /// Records a frame, given in two parts.
-    pub(crate) fn frame(&mut self, lost: &mut u64, kind: Kind, head: &[u8], tail: &[u8]) {
-        if self.begin(lost, kind, head.len().saturating_add(tail.len())) {
+    /// Records a packet, given in two parts.
+    pub(crate) fn packet(&mut self, lost: &mut u64, head: &[u8], tail: &[u8]) {
+        if self.begin(lost, Kind::Packet, head.len().saturating_add(tail.len())) {
             self.sink.append(head);
             self.sink.append(tail);
         }

@@ -6,7 +6,7 @@ use softib_simd::Vector;
 use softib_wire::{Lrh, PortState, Vl, MAX_PACKET_BYTES, MIN_PACKET_BYTES};
 
 use crate::{
-    capture::{Direction, Kind, Recorder},
+    capture::{Direction, Recorder},
     counters::add,
     credit::blocks,
     ideal,
@@ -83,11 +83,11 @@ impl Receiver<'_> {
         if self.logical.state == PortState::Down {
             return;
         }
-        if self.recorder.is_some() {
-            self.record(frame, has_crcs);
-        }
         if frame.len() == FlowControl::BYTES {
             return self.flow_control(frame);
+        }
+        if self.recorder.is_some() {
+            self.record(frame, has_crcs);
         }
         let Some(packet) = self.check(frame, has_crcs).filter(|it| self.admit(it)) else {
             return;
@@ -165,20 +165,11 @@ impl Receiver<'_> {
 
     #[cold]
     fn record(&mut self, frame: &[u8], has_crcs: bool) {
-        let kind = match frame.len() {
-            FlowControl::BYTES => Kind::FlowControl,
-            _ => Kind::Packet,
-        };
         // The far end of an ideal cable does not know of this capture.
         let trailer = (!has_crcs).then(|| Trailer::of(self.vector, frame).to_bytes());
         let trailer = trailer.as_ref().map_or(&[][..], |it| it);
         if let Some(recorder) = &mut self.recorder {
-            recorder.frame(
-                &mut self.logical.counters.capture_lost,
-                kind,
-                frame,
-                trailer,
-            );
+            recorder.packet(&mut self.logical.counters.capture_lost, frame, trailer);
         }
     }
 }

@@ -7,7 +7,7 @@ use softib_simd::Vector;
 use softib_wire::{Lid, Lrh, Vl, MAX_PACKET_BYTES, MIN_PACKET_BYTES};
 
 use crate::{
-    capture::{Direction, Kind, Recorder},
+    capture::{Direction, Recorder},
     counters::add,
     credit::blocks,
     delay,
@@ -158,14 +158,9 @@ impl Output<'_> {
     #[inline]
     fn send(&mut self, lrh: Lrh, frame: &[u8]) {
         self.account(lrh.vl, lrh.dlid, frame.len().saturating_sub(TRAILER_BYTES));
-        self.push(Kind::Packet, frame);
-    }
-
-    #[inline]
-    fn push(&mut self, kind: Kind, frame: &[u8]) {
         self.line.push(frame);
         if let Some(recorder) = &mut self.recorder {
-            recorder.frame(&mut self.logical.counters.capture_lost, kind, frame, &[]);
+            recorder.packet(&mut self.logical.counters.capture_lost, frame, &[]);
         }
     }
 
@@ -182,7 +177,7 @@ impl Output<'_> {
     fn tell(&mut self, vl: Vl) -> Option<()> {
         self.line.fits(FlowControl::BYTES).then_some(())?;
         let packet = self.logical.credits.tell(self.now, vl)?;
-        self.push(Kind::FlowControl, &packet.to_bytes());
+        self.line.push(&packet.to_bytes());
         add(&mut self.logical.counters.xmit_flow_packets, 1);
         Some(())
     }

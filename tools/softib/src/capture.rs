@@ -30,7 +30,6 @@ const BUFFER_BYTES: usize = 1 << 20;
 
 const ERF_HEADER_BYTES: usize = 16;
 const ERF_INFINIBAND: u8 = 21;
-const ERF_INFINIBAND_LINK: u8 = 25;
 const ERF_VARYING_LENGTH: u8 = 4;
 const SNAP_BYTES: u32 = 65535;
 
@@ -174,25 +173,20 @@ impl<W: Write> Output<W> {
             .lost
             .saturating_sub(std::mem::replace(&mut self.lost, header.lost));
         self.records += 1;
-        let erf_type = match header.kind {
-            Kind::LaneBits => return self.file.write_all(bytes),
-            Kind::Packet => ERF_INFINIBAND,
-            Kind::FlowControl => ERF_INFINIBAND_LINK,
-        };
+        if header.kind == Kind::LaneBits {
+            return self.file.write_all(bytes);
+        }
         let time = self.boot + Duration::from_nanos(header.time);
         let fixed_point = ((time.as_nanos() << 32) / 1_000_000_000) as u64;
         let interface = u8::from(header.direction == Direction::Received);
-        // Wireshark reads 8 bytes of a flow control packet, and calls a shorter one malformed.
-        let wire_len = bytes.len().max(8);
-        let len = ERF_HEADER_BYTES + wire_len;
+        let len = ERF_HEADER_BYTES + bytes.len();
         let mut erf = Vec::with_capacity(len);
         erf.extend(fixed_point.to_le_bytes());
-        erf.extend([erf_type, ERF_VARYING_LENGTH | interface]);
-        for field in [len as u64, lost, wire_len as u64] {
+        erf.extend([ERF_INFINIBAND, ERF_VARYING_LENGTH | interface]);
+        for field in [len as u64, lost, bytes.len() as u64] {
             erf.extend(u16::try_from(field).unwrap_or(u16::MAX).to_be_bytes());
         }
         erf.extend(bytes);
-        erf.resize(len, 0);
         let packet = PcapPacket::new(time, len as u32, &erf);
         let written = packet.write_to::<_, LittleEndian>(
             &mut self.file,
@@ -241,12 +235,7 @@ mod tests {
     fn packets_become_erf_records() {
         let records = [
             (Kind::Packet, Direction::Sent, 10, &[9; 26][..]),
-            (
-                Kind::FlowControl,
-                Direction::Received,
-                13,
-                &[1, 2, 3, 4, 5, 6],
-            ),
+            (Kind::Packet, Direction::Received, 13, &[1, 2, 3, 4, 5, 6]),
         ];
         let file = convert(Tap::Packets, &records);
         let mut reader = PcapReader::new(&file[..]).unwrap();
@@ -260,7 +249,7 @@ mod tests {
         let second = reader.next_packet().unwrap().unwrap();
         assert_eq!(
             second.data[8..],
-            [25, 5, 0, 24, 0, 3, 0, 8, 1, 2, 3, 4, 5, 6, 0, 0]
+            [21, 5, 0, 22, 0, 3, 0, 6, 1, 2, 3, 4, 5, 6]
         );
     }
 

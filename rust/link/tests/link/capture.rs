@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-use softib_link::{
-    capture::{Direction, Header, Kind, Tap},
-    FlowControl,
-};
+use softib_link::capture::{Direction, Header, Kind, Tap};
 use softib_phy::Burst;
 
 use crate::{
@@ -38,19 +35,10 @@ fn both_directions_are_recorded_with_their_crcs() {
         let records = records(&mut pair);
         assert!(records.iter().all(|(header, _)| header.time == pair.now));
         for direction in [Direction::Sent, Direction::Received] {
-            let of = |kind| {
-                let wanted = move |it: &Header| (it.kind, it.direction) == (kind, direction);
-                records
-                    .iter()
-                    .filter(move |it| wanted(&it.0))
-                    .map(|it| it.1.clone())
-            };
-            assert!(
-                of(Kind::Packet).eq(packets.iter().map(|it| frame(it))),
-                "{cable}"
-            );
-            assert!(of(Kind::FlowControl).count() > 0);
-            assert!(of(Kind::FlowControl).all(|it| FlowControl::parse(&it).is_some()));
+            let ours = records.iter().filter(|it| it.0.direction == direction);
+            let recorded = ours.map(|(header, bytes)| (header.kind, bytes.clone()));
+            let sent = packets.iter().map(|it| (Kind::Packet, frame(it)));
+            assert!(recorded.eq(sent), "{cable}");
         }
     }
 }
