@@ -116,20 +116,36 @@ pair() {
 # counter DEVICE NAME: a transport counter of the device's first port.
 # counter NODE:PORT NAME: a link counter.
 counter() {
+	read_counter "$@"
+	echo "$REPLY"
+}
+
+# The same, into REPLY. It starts no process, which is slow under emulation.
+read_counter() {
 	if [[ $1 != *:* ]]; then
-		cat "/sys/class/infiniband/$1/ports/1/hw_counters/$2"
-	else
-		sed -En "s/^port $1 .* $2=([0-9]+).*/\1/p" /sys/kernel/debug/softib/status | grep .
+		read -r <"/sys/class/infiniband/$1/ports/1/hw_counters/$2"
+		return
 	fi
+	local LC_ALL=C line lines
+	mapfile -t lines </sys/kernel/debug/softib/status
+	for line in "${lines[@]}"; do
+		if [[ $line == "port $1 "* && $line =~ \ $2=([0-9]+) ]]; then
+			REPLY=${BASH_REMATCH[1]}
+			return
+		fi
+	done
+	fail "$1 has no counter $2"
 }
 
 # counts WHERE NAME TEST AMOUNT COMMAND...: the command succeeds, and the counter's growth passes
 # the test, as in `counts softib0 rc_packets_sent -ge 100 ...`. These nest.
 counts() {
 	local before after
-	before=$(counter "$1" "$2")
+	read_counter "$1" "$2"
+	before=$REPLY
 	"${@:5}"
-	after=$(counter "$1" "$2")
+	read_counter "$1" "$2"
+	after=$REPLY
 	test $((after - before)) "$3" "$4" || fail "$2 of $1 grew by $((after - before)), not $3 $4"
 }
 
