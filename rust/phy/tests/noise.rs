@@ -141,16 +141,19 @@ fn uncorrectable_blocks_are_as_frequent_as_theory_says() {
     let clean_outside = |first: i32| (1.0 - p).powi(2112 - (2112 - first).min(11));
     let one_burst: f64 = (0..2112).map(|first| p * clean_outside(first)).sum();
     let (counters, _) = traffic(Mode::DEFAULT, noise("2e-4", 1));
-    let chance = 1.0 - (1.0 - p).powi(2112) - one_burst;
+    let beyond = 1.0 - (1.0 - p).powi(2112) - one_burst;
+    // Most of the rest have two errors. Modulo x^21 + 1 any two look like one burst, whose place in
+    // the unshortened code of 21 * 2047 bits may fall inside the block.
+    let miscorrected = beyond * 2112.0 / (21.0 * 2047.0);
     assert_binomial(
         counters.total().uncorrectable_blocks,
         counters.blocks,
-        chance,
+        beyond - miscorrected,
     );
     assert_binomial(
         counters.total().corrected_blocks,
         counters.blocks,
-        one_burst,
+        one_burst + miscorrected,
     );
 
     for (fec, n, ber) in [(Fec::Rs528, 528, "6.5e-4"), (Fec::Rs271, 271, "1.2e-3")] {

@@ -2,7 +2,10 @@
 
 use rand::{rngs::SmallRng, Rng, SeedableRng};
 use softib_link::{Icrc, Trailer};
-use softib_phy::{Fec, Mode};
+use softib_phy::{
+    rs::{Code, Codeword, CORRECTABLE},
+    Fec, Mode,
+};
 use softib_simd::Vector;
 use softib_wire::{PortState, MAX_PACKET_BYTES, MIN_PACKET_BYTES};
 
@@ -108,10 +111,38 @@ fn the_crcs_catch_what_fec_miscorrects() {
     pair.settle();
     assert_intact_and_in_order(&pair.a, &packets, cable);
     let counters = pair.a.link.counters();
+    // The Fire code miscorrects about one in 20 of the blocks that have two separate errors.
+    let plausible = 500..counters.uncorrectable_blocks / 20;
     assert!(
-        counters.crc_errors >= 5 && counters.rcv_packets > 100_000,
+        plausible.contains(&counters.crc_errors) && counters.rcv_packets > 100_000,
         "{counters:?}"
     );
+}
+
+/// Noise would take 500,000 failed codewords to cause one of these, so the errors are chosen: 8 of
+/// the 15 symbols of a lightest codeword, to which the decoder adds the other 7.
+#[test]
+fn the_crcs_catch_what_reed_solomon_miscorrects() {
+    const BURST_HEADER_BYTES: usize = 8;
+    for (fec, code) in [("rs528", Code::Rs528), ("rs271", Code::Rs271)] {
+        let mut pair = Pair::active(&format!("width=1 fec={fec}"));
+        for value in 1..1024 {
+            let mut errors = Codeword::default();
+            errors.set_symbol(100 + usize::from(value) % 100, value);
+            code.encode(Vector::SCALAR, &mut errors);
+            pair.a.outbox.push_back(packet(15, 0, 280));
+            let mut burst = pair.a.transmit(pair.now).unwrap();
+            for bit in 0..10 * (code.symbols() - CORRECTABLE) {
+                let flip = u8::from((errors.symbol(bit / 10) >> (bit % 10)) & 1 == 1);
+                burst[BURST_HEADER_BYTES + bit / 8] ^= flip << (bit % 8);
+            }
+            pair.b.receive(pair.now, &burst);
+        }
+        let counters = pair.b.link.counters();
+        assert_eq!((counters.corrected_blocks, pair.b.inbox.len()), (1023, 0));
+        // The decoder itself notices those that spoil the first bit of a 257-bit block.
+        assert!(counters.crc_errors > 900, "{fec}: {counters:?}");
+    }
 }
 
 #[test]
