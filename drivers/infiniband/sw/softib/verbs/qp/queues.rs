@@ -9,9 +9,11 @@ use crate::verbs::{
     Device, Kernel,
 };
 use kernel::prelude::*;
-use softib_abi::{command::QpResponse, Geometry, Transport};
+use softib_abi::{command::QpResponse, Geometry, Sge, Transport};
 use softib_rdma::qp::{Capacity, Init, Kind};
 use softib_transport::{PortNumber, QpKind, Receives, Sends};
+
+const SGE_BYTES: u32 = size_of::<Sge>() as u32;
 
 /// The rings of any QP but an XRC target.
 pub(super) struct Rings {
@@ -26,10 +28,12 @@ impl Rings {
         if caller.is_none() && wanted.max_inline_data > 0 {
             return Err(EOPNOTSUPP);
         }
+        // As on hardware, the room of the SGEs holds inline bytes too. `rdma_xclient` counts on it.
+        let spare = caller.map_or(0, |_| wanted.max_send_sge.saturating_mul(SGE_BYTES));
         let send = Geometry::send(
             wanted.max_send_wr,
             wanted.max_send_sge,
-            wanted.max_inline_data,
+            wanted.max_inline_data.max(spare),
         );
         let receive = Geometry::recv(wanted.max_recv_wr, wanted.max_recv_sge);
         let has_own_receives = init.kind != Kind::XrcInitiator && init.srq.is_none();
