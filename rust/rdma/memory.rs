@@ -11,6 +11,7 @@ mod pinned;
 
 pub use on_demand::OnDemand;
 pub(crate) use page_list::PageList;
+pub use page_list::PAGE_SIZES;
 pub(crate) use pinned::Pinned;
 
 use core::sync::atomic::AtomicU64;

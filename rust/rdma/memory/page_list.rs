@@ -2,12 +2,18 @@
 
 //! The pages that a kernel consumer maps to a fast-registration region.
 
+#[cfg(CONFIG_RDMA_SOFTIB_KUNIT_TEST)]
+mod tests;
+
 use super::Span;
 use core::sync::atomic::{
     AtomicU32, AtomicUsize,
     Ordering::{Acquire, Relaxed, Release},
 };
-use kernel::prelude::*;
+use kernel::{page::PAGE_SIZE, prelude::*, sizes::SZ_2M};
+
+/// The sizes of page that a list takes, one bit for each.
+pub const PAGE_SIZES: usize = 2 * SZ_2M - PAGE_SIZE;
 
 /// Kernel addresses of equally large pages, rewritten in any context.
 ///

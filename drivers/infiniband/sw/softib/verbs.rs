@@ -24,7 +24,7 @@ pub(crate) use platform::Kernel;
 
 use crate::node::{self, hca::Hca, Control, Node, NodeRef};
 use allowance::Allowances;
-use kernel::{page::PAGE_SIZE, prelude::*, sync::Arc};
+use kernel::{prelude::*, sync::Arc};
 use softib_abi::limits as queue;
 use softib_mgmt::{Identity, Kind, PKEYS, REVISION, VENDOR_ID};
 use softib_os::worker::Queue;
@@ -147,7 +147,7 @@ impl device::Operations for Device {
             odp_caps: paging::capabilities(),
             atomic_cap: IB_ATOMIC_GLOB,
             max_mr_size: u64::MAX,
-            page_size_cap: (!(PAGE_SIZE as u32 - 1)).into(),
+            page_size_cap: softib_rdma::memory::PAGE_SIZES as u64,
             max_qp: allowance::MAX_QP,
             max_qp_wr: queue::MAX_WR,
             max_send_sge: queue::MAX_SGE,
