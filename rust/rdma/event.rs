@@ -234,14 +234,22 @@ impl QpHandle {
             )
         });
     }
-}
 
-impl fmt::Display for QpHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// Its name for the log. `printk` formats with interrupts off, where a handle cannot be used.
+    pub fn name(&self) -> impl fmt::Display {
         let mut named = None;
         // SAFETY: `with` keeps the queue pair alive, and so its device.
         self.with(|qp| named = Some(unsafe { ((*(*qp).device).name, (*qp).qp_num) }));
-        let Some((device, number)) = &named else {
+        QpName(named)
+    }
+}
+
+/// A queue pair's device and number, unless it is gone.
+struct QpName(Option<([u8; bindings::IB_DEVICE_NAME_MAX as usize], u32)>);
+
+impl fmt::Display for QpName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((device, number)) = &self.0 else {
             return f.write_str("a destroyed QP");
         };
         let device = CStr::from_bytes_until_nul(device).unwrap_or_default();

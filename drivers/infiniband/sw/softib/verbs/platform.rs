@@ -116,7 +116,7 @@ impl softib_transport::QpObserver for QpObserver {
     }
 
     fn failed(&self, why: Failure) {
-        softib_os::debug(format_args!("{} failed: {why}", self.0));
+        softib_os::debug(format_args!("{} failed: {why}", self.0.name()));
     }
 }
 
