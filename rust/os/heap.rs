@@ -7,7 +7,7 @@ use zerocopy::FromZeros;
 
 /// Allocates a `T` that is all zeroes.
 pub fn zeroed<T: FromZeros>() -> Result<KVBox<T>> {
-    let memory = KVBox::new_uninit(GFP_KERNEL | __GFP_ZERO)?;
+    let memory = KVBox::new_uninit(GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN)?;
     // SAFETY: The memory is zeroed, which `FromZeros` says is a valid `T`.
     Ok(unsafe { memory.assume_init() })
 }

@@ -8,6 +8,7 @@ pub mod context;
 pub mod heap;
 pub mod pages;
 pub mod platform;
+pub mod report;
 pub mod slots;
 pub mod stream;
 pub mod vector;

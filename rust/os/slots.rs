@@ -41,7 +41,7 @@ pub fn queue<const SLOTS: usize, const BYTES: usize>(
 ) -> Result<(Producer<SLOTS, BYTES>, Consumer<SLOTS, BYTES>)> {
     const { assert!(SLOTS.is_power_of_two()) };
     // SAFETY: The memory is zeroed, and zeroes are valid bytes and a valid length.
-    let slots = unsafe { VBox::new_uninit(GFP_KERNEL | __GFP_ZERO)?.assume_init() };
+    let slots = unsafe { VBox::new_uninit(GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN)?.assume_init() };
     // INVARIANT: Every slot starts with the producer, and neither side can be cloned.
     let queue = Queue {
         slots,

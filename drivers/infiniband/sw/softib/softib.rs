@@ -31,9 +31,8 @@ mod verbs;
 #[cfg(CONFIG_RDMA_SOFTIB_KUNIT_TEST)]
 mod tests;
 
-use fabric::Fabric;
-use kernel::{debugfs, prelude::*, sync::Arc};
-use softib_os::stream;
+use kernel::prelude::*;
+use softib_os::{report, stream};
 
 module! {
     type: Softib,
@@ -50,8 +49,7 @@ struct Softib {
     _configfs: kernel::configfs::Subsystem<configfs::Root>,
     #[pin]
     _capture: stream::Registration<capture::Session>,
-    #[pin]
-    _status: debugfs::Scope<Arc<Fabric>>,
+    _status: report::File<status::Status>,
     fabric: fabric::Owner,
 }
 
@@ -59,7 +57,7 @@ impl kernel::InPlaceModule for Softib {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             fabric: fabric::Owner::new(module)?,
-            _status <- status::register(fabric.share()),
+            _status: status::register(fabric.share())?,
             _capture <- stream::Registration::new(c"softib-capture", fabric.share()),
             _configfs <- configfs::register(fabric.share()),
         })

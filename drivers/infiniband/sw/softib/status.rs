@@ -6,14 +6,25 @@ use crate::{
     fabric::{Fabric, Member, Topology},
     node::Port,
 };
-use core::{convert::Infallible, fmt};
-use kernel::{debugfs::Scope, prelude::*, sync::Arc};
+use core::fmt;
+use kernel::{prelude::*, sync::Arc};
 use softib_mgmt::{Guids, Identity, Kind};
+use softib_os::report::{File, Report};
 
-pub(crate) fn register(fabric: Arc<Fabric>) -> impl PinInit<Scope<Arc<Fabric>>, Infallible> {
-    Scope::dir(fabric, c"softib", |fabric, folder| {
-        folder.read_callback_file(c"status", fabric, &write)
-    })
+pub(crate) struct Status(Arc<Fabric>);
+
+pub(crate) fn register(fabric: Arc<Fabric>) -> Result<File<Status>> {
+    File::new(c"softib", c"status", Status(fabric))
+}
+
+impl Report for Status {
+    type Module = crate::Softib;
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write(&self.0, out)
+    }
 }
 
 /// The word for a kind of node, in configfs too.
@@ -24,7 +35,7 @@ pub(crate) fn kind_name(kind: Kind) -> &'static str {
     }
 }
 
-fn write(fabric: &Arc<Fabric>, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+fn write(fabric: &Fabric, out: &mut fmt::Formatter<'_>) -> fmt::Result {
     let topology = fabric.lock();
     for member in topology.members() {
         let identity = member.node.identity();
