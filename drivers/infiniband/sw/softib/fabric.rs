@@ -214,8 +214,8 @@ impl Topology {
         if wanted && !self.has_pair {
             let others = self.members.len();
             if let Err(error) = self.add_pair() {
-                while self.members.len() > others {
-                    self.members.pop().map(dismantle);
+                while let Ok(member) = self.members.remove(others) {
+                    dismantle(member);
                 }
                 return Err(error);
             }
