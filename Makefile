@@ -9,6 +9,8 @@ make vm        a guest with the fabric up: runs CMD, or else a shell
                  TIMEOUT=seconds CPUS=n MEMORY=MiB BUILD=no|module,tools,clients
 make bench     softib against Soft-RoCE and Soft-iWARP; CELL=fabric is for scale
                  CELL=text PEERS=softib,uncoded,rxe,siw QUICK=yes
+make fuzz      fuzz each parser for ten minutes
+                 TARGET=name SECONDS=n
 make lint      rustfmt, clippy and shellcheck
 make shell     the toolchain, outside any guest: runs CMD, or else a shell
 make           the module, provider and command, for Debian's kernel
@@ -21,7 +23,7 @@ Downloads and build output go to $(SOFTIB_CACHE); SOFTIB_CACHE moves them.
 endef
 
 # These reach the rig exactly as typed: make expands no $ in them.
-options := BUILD CASE CELL CMD CPUS FABRIC KERNEL MEMORY PEERS QUICK SHARE TEST TIMEOUT TOPOLOGY
+options := BUILD CASE CELL CMD CPUS FABRIC KERNEL MEMORY PEERS QUICK SECONDS SHARE TARGET TEST TIMEOUT TOPOLOGY
 given := $(foreach name,$(options),$(if $(filter command,$(origin $(name))),$(name)))
 $(foreach name,$(given),$(eval export RIG_$(name) := $$(value $(name))))
 unexport $(options)
@@ -35,7 +37,7 @@ export SOFTIB_OUT := $(SOFTIB_CACHE)/checkout-$(shell pwd -P | sha256sum | cut -
 rig := tools/rig/launch
 build := $(MAKE) --no-print-directory -f tools/rig/build.mk OUT="$$SOFTIB_OUT$(if $(KDIR),/native)"
 
-.PHONY: all run test vm bench lint shell install clean help
+.PHONY: all run test vm bench fuzz lint shell install clean help
 
 all:
 ifdef KDIR
@@ -47,7 +49,7 @@ endif
 run:
 	@tools/rig/enter demo $(rig) run
 
-test vm bench lint:
+test vm bench fuzz lint:
 	@tools/rig/enter guest $(rig) $@
 
 shell:

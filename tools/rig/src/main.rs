@@ -11,6 +11,7 @@ mod cache;
 mod console;
 mod debian;
 mod demo;
+mod fuzz;
 mod guest;
 mod kernel;
 mod pair;
@@ -60,6 +61,8 @@ enum Command {
     Test(test::Options),
     /// Run rustfmt, clippy and shellcheck.
     Lint,
+    /// Fuzz the parsers.
+    Fuzz(fuzz::Options),
     /// Compare softib with Soft-RoCE and Soft-iWARP.
     Bench(bench::Options),
     /// The guest's half of `bench`.
@@ -82,6 +85,7 @@ fn run(Cli { common, command }: Cli) -> Result<u8> {
         Command::Vm(options) => return vm::run(&common, options),
         Command::Test(options) => return test::run(&common, &options),
         Command::Lint => return Ok(test::lint()),
+        Command::Fuzz(options) => fuzz::run(&options)?,
         Command::Bench(options) => return bench::run(&common, &options),
         Command::GuestBench(options) => bench::measure(&options)?,
     }

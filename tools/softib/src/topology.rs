@@ -93,7 +93,7 @@ impl Topology {
         self.cables.iter().map(line).try_for_each(crate::print)
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         let text = text.replace("\r\n", "\n");
         let mut reader = Reader::default();

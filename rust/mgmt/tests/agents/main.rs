@@ -2,120 +2,16 @@
 
 //! An HCA's agents, as opensm and the stock tools use them.
 
+mod hca;
 mod manager;
 mod performance;
 mod subnet;
 
-use manager::{context, port_info_set, smp, Field, Fields, GET, METHOD, PORT_INFO};
+use hca::{Hca, GUID};
+use manager::Fields;
 use rand::{rngs::SmallRng, Rng, SeedableRng};
-use softib_link::{
-    Buffers, Disposition, End, Link, Settings, Transmitter, BURST_BYTES, MAX_BLOCKS,
-};
-use softib_mgmt::{process, Change, Guids, Identity, Kind, Mad, ManagedPort, Node, Verdict};
+use softib_mgmt::{process, Guids, Identity, Kind, Verdict};
 use softib_wire::Guid;
-use zerocopy::FromZeros;
-
-const GUID: u64 = 0x0253_4900_0000_0100;
-
-/// An HCA whose two ports are cabled to each other.
-struct Hca {
-    now: u64,
-    identity: Identity,
-    ports: [(ManagedPort, Link); 2],
-    buffers: [Box<Buffers>; 2],
-    /// What the last request changed, and on which port.
-    changes: (u8, Vec<Change>),
-}
-
-impl Node for Hca {
-    fn identity(&self) -> &Identity {
-        &self.identity
-    }
-
-    fn port(&mut self, number: u8) -> Option<(&mut ManagedPort, &mut Link)> {
-        let (port, link) = self.ports.get_mut(usize::from(number).checked_sub(1)?)?;
-        Some((port, link))
-    }
-}
-
-impl Hca {
-    fn new(cable: &str) -> Self {
-        let identity = Identity::new(Kind::Hca, Guid(GUID), 2, b"left rack").unwrap();
-        let mut hca = Self {
-            now: 0,
-            ports: [1, 2].map(|it| (ManagedPort::new(&identity, it), Link::new(MAX_BLOCKS))),
-            buffers: [(); 2].map(|()| Box::new(Buffers::new_zeroed())),
-            identity,
-            changes: (0, Vec::new()),
-        };
-        hca.plug(cable);
-        hca
-    }
-
-    fn plug(&mut self, cable: &str) {
-        let settings = Settings::default().updated(cable).unwrap();
-        for ((_, link), end) in self.ports.iter_mut().zip([End::A, End::B]) {
-            link.plug(self.now, &settings, end);
-        }
-        self.run();
-    }
-
-    /// Carries one burst from the port at index `from`, and returns whether there was one.
-    fn carry(&mut self, from: usize, fill: impl FnOnce(&mut Transmitter<'_>)) -> bool {
-        let mut slot = vec![0; BURST_BYTES];
-        let sender = context(self.now, &mut self.buffers[from]);
-        let len = self.ports[from].1.transmit(sender, &mut slot, fill);
-        if len != 0 {
-            let receiver = context(self.now, &mut self.buffers[1 - from]);
-            (self.ports[1 - from].1).receive(receiver, &slot[..len], |_| Disposition::Consumed);
-        }
-        len != 0
-    }
-
-    /// Runs the links for 50 ms.
-    fn run(&mut self) {
-        for _ in 0..50 {
-            while self.carry(0, |_| {}) | self.carry(1, |_| {}) {}
-            self.now += 1_000_000;
-            for (port, link) in &mut self.ports {
-                port.expire(self.now, link);
-                link.expire(self.now);
-            }
-        }
-    }
-
-    fn verdict(&mut self, mut mad: Mad) -> Verdict {
-        process(self.now, self, 1, &mut mad)
-    }
-
-    #[track_caller]
-    fn ask_through(&mut self, port: u8, mut mad: Mad) -> Mad {
-        let Verdict::Reply(changes) = process(self.now, self, port, &mut mad) else {
-            panic!("no reply");
-        };
-        self.changes = (changes.port, changes.iter().collect());
-        mad.expect(&[(METHOD, 0x81)]);
-        mad
-    }
-
-    #[track_caller]
-    fn ask(&mut self, mad: Mad) -> Mad {
-        self.ask_through(1, mad)
-    }
-
-    fn port_info(&mut self) -> Mad {
-        self.ask(smp(GET, PORT_INFO, 1))
-    }
-
-    fn set_port(&mut self, changes: &[(Field, u64)]) -> Mad {
-        let set = port_info_set(&self.port_info(), changes);
-        self.ask(set)
-    }
-
-    fn managed(&mut self) -> &mut ManagedPort {
-        &mut self.ports[0].0
-    }
-}
 
 #[test]
 fn rubbish_is_answered_in_kind_or_left_alone() {

@@ -36,6 +36,10 @@ pub(crate) const SL_TO_VL: u64 = 0x17;
 pub(crate) const VL_ARBITRATION: u64 = 0x18;
 pub(crate) const SM_INFO: u64 = 0x20;
 pub(crate) const PORT_COUNTERS: u64 = 0x12;
+/// Those that either agent knows.
+pub(crate) const ATTRIBUTES: [u64; 14] = [
+    1, 0x10, 0x11, 0x12, 0x14, 0x15, 0x16, 0x17, 0x18, 0x19, 0x1b, 0x1d, 0x1f, 0x33,
+];
 
 pub(crate) const LID: Field = data(128, 16);
 pub(crate) const SM_LID: Field = data(144, 16);
@@ -108,15 +112,12 @@ pub(crate) fn rubbish(rng: &mut SmallRng) -> Mad {
     if rng.random_ratio(1, 10) {
         return mad;
     }
-    let attributes = [
-        1, 0x10, 0x11, 0x12, 0x14, 0x15, 0x16, 0x17, 0x18, 0x19, 0x1b, 0x1d, 0x1f, 0x33,
-    ];
     let masks = [u64::MAX, 0x3, 0x3_0003, 0x3_0303, 0x3000_001f];
     mad[..3].fill(1);
     let mad = mad.with(&[
         (CLASS, *[1, 4, 0x81].choose(rng).unwrap()),
         (METHOD, *[GET, SET, SET].choose(rng).unwrap()),
-        (ATTRIBUTE, *attributes.choose(rng).unwrap()),
+        (ATTRIBUTE, *ATTRIBUTES.choose(rng).unwrap()),
         (MODIFIER, rng.random::<u64>() & masks.choose(rng).unwrap()),
     ]);
     match mad.field(ATTRIBUTE) {

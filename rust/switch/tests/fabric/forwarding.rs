@@ -291,21 +291,13 @@ fn rubbish_leaves_nothing_stuck() {
                 .push_back(rubbish_packet(&mut rng, dlid));
             let path = &[1, EAST, WEST][..rng.random_range(1..=3)];
             let datagram = match rubbish(&mut rng) {
-                mad if mad.field(CLASS) == 4 => management::gsi(dlid, mad),
+                mad if mad.field(CLASS) == 4 => gsi(dlid, mad),
                 mad if rng.random() => Datagram::smp(route(1, PERMISSIVE), directed(mad, path)),
                 mad => Datagram::smp(route(1, dlid), mad),
             };
             fabric.post(host, &datagram);
             fabric.run(MILLISECOND);
         }
-        // The rubbish may have left a lane out of its arbitration tables, with no limit on waiting.
-        for host in 0..4 {
-            fabric.set_cable(Socket::Host(host), "plugged=off");
-        }
-        for switch in 0..2 {
-            fabric.set_cable(Socket::Switch(switch, EAST), "plugged=off");
-        }
-        fabric.run(60 * SECOND);
-        fabric.assert_idle();
+        fabric.assert_idle_without_cables();
     }
 }

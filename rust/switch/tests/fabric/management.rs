@@ -10,16 +10,6 @@ use crate::{harness::*, *};
 const NODE_GUID: Field = data(96, 64);
 const LOCAL_PORT: Field = data(288, 8);
 
-pub(crate) fn gsi(dlid: u16, mad: Mad) -> Datagram {
-    Datagram {
-        route: route(1, dlid),
-        pkey: Pkey::DEFAULT,
-        source_qp: Qpn::GSI,
-        dest_qp: Qpn::GSI,
-        mad,
-    }
-}
-
 #[test]
 fn directed_routes_work_before_anything_is_configured() {
     let mut fabric = Fabric::row();

@@ -31,6 +31,8 @@ pub(crate) struct PacketCable {
     /// How many packets one call of the adapter may send.
     pub(crate) room: usize,
     pub(crate) starved: Option<Vl>,
+    /// What a buffer holds before the adapter writes a packet there.
+    pub(crate) stale: u8,
     /// Everything that has been sent.
     pub(crate) trace: Vec<Vec<u8>>,
     /// For each side, by time of arrival and place in the trace: the port that it arrives at.
@@ -46,6 +48,7 @@ impl Default for PacketCable {
             fate: Box::new(|_| Fate::Pass),
             room: 8,
             starved: None,
+            stale: 0xa5,
             trace: Vec::new(),
             flying: Default::default(),
             buffer: vec![0; MAX_PACKET_BYTES],
@@ -84,6 +87,7 @@ struct Burst<'a> {
 
 impl Sink for Burst<'_> {
     fn buffer(&mut self, vl: Vl) -> Option<&mut [u8]> {
+        self.cable.buffer.fill(self.cable.stale);
         (self.room != 0 && self.cable.starved != Some(vl)).then_some(&mut self.cable.buffer)
     }
 

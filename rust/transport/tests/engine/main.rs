@@ -6,6 +6,7 @@ mod cable;
 mod client;
 mod fabric;
 mod host;
+mod victim;
 
 mod control;
 mod datagram;

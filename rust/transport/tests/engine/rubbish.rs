@@ -4,96 +4,12 @@
 
 use crate::client::*;
 use crate::fabric::{Fabric, MILLISECOND};
-use crate::host::{Buffer, Event};
+use crate::host::Event;
+use crate::victim::Victim;
 use rand::{rngs::SmallRng, seq::IndexedRandom, Rng, SeedableRng};
-use softib_abi::{Access, Operation::*, QpState, WcStatus};
-use softib_transport::{Failure, Fault, Modify, QpEvent, SrqEvent};
+use softib_abi::{GlobalRoute, Operation::*, QpState, WcStatus};
+use softib_transport::{Failure, Fault, QpEvent, SrqEvent};
 use std::sync::atomic::Ordering::Relaxed;
-
-const LEN: usize = 3000;
-
-/// Busy QPs of every transport, beside memory that they may not change.
-struct Victim {
-    fabric: Fabric,
-    qps: Vec<Qp>,
-    srq: Srq,
-    guards: Vec<Buffer>,
-}
-
-impl Victim {
-    fn new() -> Self {
-        let mut fabric = Fabric::new();
-        let (local, remote) = fabric.regions(LEN);
-        let mut guards = Vec::new();
-        for side in 0..2 {
-            let (pd, other) = (
-                fabric.nodes[side].pd,
-                fabric.adapter(side).allocate_pd().unwrap(),
-            );
-            guards.push(fabric.register_in(side, other, vec![0; LEN], ALL).buffer);
-            guards.push(
-                fabric
-                    .register_in(side, pd, vec![0; LEN], Access::REMOTE_READ)
-                    .buffer,
-            );
-            // Being empty, it panics at any access.
-            fabric
-                .adapter(side)
-                .register_dma(pd, Buffer::new(vec![]), Access::LOCAL_WRITE)
-                .unwrap();
-        }
-        let mut srq = fabric.srq(1, fabric.nodes[1].pd, Some(fabric.nodes[1].xrcd));
-        let sges = [local.sge(0, 1000), local.sge(1000, 1500)];
-        let mut qps = Vec::new();
-        for kind in [Kind::Rc, Kind::XrcInitiator, Kind::Uc, Kind::Ud] {
-            let (mut a, mut b) = fabric.pair_on(
-                [0, 1],
-                kind,
-                Modify {
-                    rnr_retry: Some(2),
-                    retry_count: Some(1),
-                    ..usual()
-                },
-            );
-            a.remote_srq = (kind == Kind::XrcInitiator).then_some(srq.id);
-            let (count, word) = (
-                match kind {
-                    Kind::Ud => 1,
-                    Kind::Uc => 2,
-                    _ => 4,
-                },
-                [local.sge(0, 8)],
-            );
-            let requests = [
-                (Send, &sges[..]),
-                (WriteWithImm(remote.at(0), 1), &sges),
-                (Read(remote.at(0)), &sges),
-                (FetchAdd(remote.at(8), 1), &word),
-            ];
-            for (operation, sges) in &requests[..count] {
-                fabric.post(&mut a, *operation, sges);
-                match kind {
-                    Kind::XrcInitiator => srq.post(0, &[remote.sge(0, LEN)]),
-                    _ => fabric.post_recv(&mut b, 0, &[remote.sge(0, LEN)]),
-                }
-            }
-            qps.extend([a, b]);
-        }
-        Self {
-            fabric,
-            qps,
-            srq,
-            guards,
-        }
-    }
-
-    fn check(mut self) {
-        self.fabric.run();
-        for guard in &self.guards {
-            assert_eq!(guard.all(), [0; LEN]);
-        }
-    }
-}
 
 /// A value close to `old`, or at an edge, or anything.
 fn mutate(rng: &mut SmallRng, old: u64) -> u64 {
@@ -193,4 +109,25 @@ fn memory_that_fails_is_an_error_and_sends_nothing() {
         WcStatus::LocalProtection
     );
     assert!(fabric.cable.trace.is_empty());
+}
+
+#[test]
+fn no_byte_of_a_packet_is_left_over_from_its_buffer() {
+    let [zeros, ones] = [0, 0xff].map(|stale| {
+        let mut victim = Victim::new();
+        victim.fabric.cable.stale = stale;
+        let [local, remote] = &victim.regions;
+        let (reader, read) = (&mut victim.qps[0], Read(remote.at(0)));
+        victim.fabric.post(reader, read, &[local.sge(0, 5)]);
+        // Each amount of pad, on each transport, and with a GRH.
+        for (length, qp) in (0..).zip(victim.qps.iter_mut().step_by(2)) {
+            if let Some(destination) = &mut qp.destination {
+                destination.address.grh = Some(GlobalRoute::default());
+            }
+            victim.fabric.post(qp, Send, &[local.sge(0, length)]);
+        }
+        victim.fabric.run();
+        victim.fabric.cable.trace
+    });
+    assert!(zeros.len() > 20 && zeros == ones);
 }

@@ -15,7 +15,8 @@ use crate::progress::{during, run};
 pub(super) fn all(tally: &mut Tally) {
     tally.step("rustfmt", rustfmt());
     tally.step("shellcheck", shellcheck());
-    tally.step("clippy on the host code", host_clippy());
+    tally.step("clippy on the host code", host_clippy("Cargo.toml"));
+    tally.step("clippy on the fuzz targets", host_clippy("fuzz/Cargo.toml"));
     tally.step("clippy on the module", kernel_clippy());
 }
 
@@ -46,12 +47,12 @@ fn shellcheck() -> Result<()> {
     run(cmd!(sh, "shellcheck -x -P SCRIPTDIR {scripts...}"))
 }
 
-fn host_clippy() -> Result<()> {
+fn host_clippy(manifest: &str) -> Result<()> {
     let sh = Shell::new()?;
     during("Running clippy", || {
         run(cmd!(
             sh,
-            "cargo clippy --quiet --workspace --all-targets -- -D warnings"
+            "cargo clippy --quiet --manifest-path {manifest} --workspace --all-targets -- -D warnings"
         ))
     })
 }
