@@ -122,6 +122,11 @@ impl Fabric {
         cabled.filter(|(port, cable)| port.name < cable.peer || self.peer(port).is_none())
     }
 
+    /// Those of [`Self::cables`] that have both ends in this machine.
+    pub(crate) fn local_cables(&self) -> impl Iterator<Item = (&Port, Cable)> {
+        self.cables().filter(|(port, _)| self.peer(port).is_some())
+    }
+
     /// The groups of ports that switches and `usable` cables join. One with an HCA port starts
     /// with its first.
     pub(crate) fn subnets(&self, usable: impl Fn(&Settings) -> bool) -> Vec<Vec<&Port>> {

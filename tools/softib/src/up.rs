@@ -71,8 +71,7 @@ pub(crate) fn down() -> Result<()> {
     kernel::require_root()?;
     stop_managers()?;
     if kernel::is_loaded("softib") {
-        kernel::attach()?;
-        kernel::remove_nodes()?;
+        remove_fabric()?;
         kernel::unload()?;
     }
     match fs::remove_dir_all(manager::RUN_DIR) {
@@ -85,11 +84,21 @@ fn stop_managers() -> Result<()> {
     Manager::all().into_iter().try_for_each(Manager::stop)
 }
 
+/// The cables go first: while its link is up, an HCA waits for the manager, which has gone, to
+/// let it out of its multicast groups.
+fn remove_fabric() -> Result<()> {
+    let fabric = Fabric::read()?;
+    for (port, _) in fabric.local_cables() {
+        kernel::set("disconnect", port.name)?;
+    }
+    kernel::remove_nodes()
+}
+
 fn build_pair() -> Result<()> {
     kernel::attach()?;
     if !kernel::configured_nodes()?.is_empty() {
         stop_managers()?;
-        kernel::remove_nodes()?;
+        remove_fabric()?;
     }
     // A PCI device takes the pair's place.
     if Fabric::read()?.nodes.is_empty() {

@@ -8,7 +8,7 @@ use anyhow::{ensure, Context, Result};
 use softib_link::PortName;
 use softib_wire::PortState;
 
-use super::{stop_managers, wait};
+use super::{remove_fabric, stop_managers, wait};
 use crate::{
     fabric::{Fabric, Kind, Node},
     kernel,
@@ -35,7 +35,7 @@ pub(super) fn fabric(wanted: &Topology, limit: Duration) -> Result<()> {
     check_memory(wanted, &running)?;
     let earlier = Earlier::note(running)?;
     stop_managers()?;
-    kernel::remove_nodes()?;
+    remove_fabric()?;
     let Err(refusal) = create(wanted) else {
         return Ok(());
     };
@@ -49,9 +49,7 @@ pub(super) fn fabric(wanted: &Topology, limit: Duration) -> Result<()> {
 /// This machine's nodes, and the cables between them.
 fn running() -> Result<Topology> {
     let fabric = Fabric::read()?;
-    let local = fabric
-        .cables()
-        .filter(|(port, _)| fabric.peer(port).is_some());
+    let local = fabric.local_cables();
     Ok(Topology {
         cables: local
             .map(|(port, cable)| ([port.name, cable.peer], cable.settings))
