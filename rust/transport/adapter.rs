@@ -66,6 +66,8 @@ pub struct Adapter<P: Platform> {
     scratch: Option<P::Array<u8>>,
     /// When those who linger must be looked at.
     linger_until: u64,
+    /// For each port, the urgent packets that it has sent since its last other one.
+    urgent_run: [u32; 2],
     pds: Quota,
     xrcds: Quota,
     last_domain: u64,
@@ -95,6 +97,7 @@ impl<P: Platform> Adapter<P> {
             special: [[None; 2]; 2],
             scratch: Some(P::array(MAX_PACKET_BYTES, || 0)?),
             linger_until: 0,
+            urgent_run: [0; 2],
             pds: Quota(MAX_PD),
             xrcds: Quota(MAX_XRCD),
             last_domain: 0,

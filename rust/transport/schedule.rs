@@ -102,7 +102,7 @@ impl List {
     }
 
     #[inline]
-    fn bit(self) -> u64 {
+    const fn bit(self) -> u64 {
         1 << (self.0 & 0x3f)
     }
 }
@@ -112,6 +112,9 @@ impl List {
 pub(crate) struct Starved(u64);
 
 impl Starved {
+    /// Passes over every urgent list, as if it had no credit.
+    pub(crate) const URGENT: Self = Self(List(List::BULK).bit().wrapping_sub(1));
+
     #[inline]
     pub(crate) fn insert(&mut self, lane: Vl) {
         self.0 |= List(lane.get()).bit() | List(List::BULK | lane.get()).bit();

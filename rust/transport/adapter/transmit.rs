@@ -43,7 +43,13 @@ impl<P: Platform> Adapter<P> {
     fn serve(&mut self, port: &mut impl Port, sink: &mut impl Sink, scratch: &mut [u8]) -> bool {
         let mut starved = Starved::default();
         let mut spent = 0u32;
-        while let Some(list) = self.schedule.next_list(port.number(), starved) {
+        let number = port.number();
+        // A peer with enough QPs can keep acknowledgements owed for ever.
+        let mut overdue = (*number.of(&self.urgent_run) >= URGENT_BUDGET)
+            .then(|| self.schedule.next_list(number, Starved::URGENT))
+            .flatten();
+        while let Some(list) = (overdue.take()).or_else(|| self.schedule.next_list(number, starved))
+        {
             if spent
                 >= if list.is_urgent() {
                     URGENT_BUDGET
@@ -58,6 +64,12 @@ impl<P: Platform> Adapter<P> {
             };
             let (steps, stop) = self.turn(waiter, port, sink, scratch);
             spent = spent.saturating_add(steps.max(1));
+            let run = number.of_mut(&mut self.urgent_run);
+            if list.is_urgent() || steps == 0 {
+                *run = run.saturating_add(steps);
+            } else {
+                *run = 0;
+            }
             if let Some(Stop::Credit(lane)) = stop {
                 starved.insert(lane);
                 // It has sent nothing, so it keeps its place.

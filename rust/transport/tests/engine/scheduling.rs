@@ -72,6 +72,23 @@ fn acknowledgements_go_before_data() {
 }
 
 #[test]
+fn endless_acknowledgements_do_not_starve_data() {
+    let mut fabric = Fabric::new();
+    let ((_a, mut b), (source, target)) = (fabric.pair(Kind::Rc), fabric.regions(8));
+    let mut flood = Vec::from_iter((0..300).map(|_| fabric.pair(Kind::Rc)));
+    fabric.cable.room = usize::MAX;
+    fabric.post(&mut b, Write(source.at(0)), &[target.sge(0, 8)]);
+    for _ in 0..4 {
+        for (qp, _) in &mut flood {
+            fabric.post(qp, Write(target.at(0)), &[]);
+        }
+        while fabric.turn(0) {}
+        fabric.turn(1);
+    }
+    assert_eq!(b.sent.ids(Success), [0]);
+}
+
+#[test]
 fn the_window_bounds_what_is_unacknowledged() {
     let mut fabric = Fabric::new();
     let (mut a, _b) = fabric.pair_on(
