@@ -37,6 +37,11 @@ bool softib_queue_work(struct workqueue_struct *queue, struct work_struct *work)
 	return queue_work(queue, work);
 }
 
+bool softib_resched_wanted(void)
+{
+	return tif_need_resched() || tif_test_bit(TIF_NEED_RESCHED_LAZY);
+}
+
 void softib_local_bh_disable(void)
 {
 	local_bh_disable();

@@ -16,6 +16,13 @@ pub fn without_bottom_halves<R>(f: impl FnOnce() -> R) -> R {
     result
 }
 
+/// Whether the scheduler wants this CPU for another task.
+#[inline]
+pub fn should_yield() -> bool {
+    // SAFETY: This only reads the current task's flags.
+    unsafe { bindings::softib_resched_wanted() }
+}
+
 /// While this lives, the task's allocations start no I/O.
 ///
 /// Storage may sit on top of the driver, so reclaim under one of its locks could wait for itself.

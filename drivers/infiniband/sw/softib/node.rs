@@ -60,6 +60,36 @@ impl<E: Engine> Job for Core<E> {
     }
 }
 
+/// How long a doorbell spins for a busy node: about one step for a small message. The two threads of
+/// a ping-pong then overlap, where otherwise one would do the work of both.
+const SPIN_NANOSECONDS: u64 = 20_000;
+
+/// Gives a node work from a system call, and follows it through the fabric without ever sleeping:
+/// by `directly` if the node is free, and else by `leave_note` for whoever holds it.
+#[inline]
+pub(crate) fn run<E: Engine>(
+    node: &Node<E>,
+    directly: impl FnOnce(&mut E),
+    leave_note: impl FnOnce(),
+) {
+    let spin = || {
+        let give_up = softib_os::now() + SPIN_NANOSECONDS;
+        core::iter::repeat_with(softib_os::now)
+            .take_while(|&now| now < give_up)
+            .find_map(|_| node.state.try_lock())
+    };
+    Relay::run(node, |relay| match node.state.try_lock().or_else(spin) {
+        Some(mut state) => {
+            directly(&mut state.engine);
+            step(node, state, relay)
+        }
+        None => {
+            leave_note();
+            node.turn(relay)
+        }
+    });
+}
+
 /// An HCA or a switch.
 pub(crate) type Node<E> = Worker<Core<E>>;
 
@@ -87,8 +117,8 @@ pub(crate) trait Control<E> {
     /// Lends the engine to `f`, and has the worker follow up.
     fn change<R>(&self, f: impl FnOnce(&mut E) -> R) -> R;
 
-    /// Lends the engine to `f`, and follows up on this thread, as far as the work leads through the
-    /// fabric. Consumers' handlers run meanwhile, so this is for system calls only.
+    /// Lends the engine to `f`, and follows up on this thread. Consumers' handlers run meanwhile, so
+    /// this is for system calls only.
     fn change_and_run<R>(&self, f: impl FnOnce(&mut E) -> R) -> R;
 }
 
@@ -103,7 +133,6 @@ impl<E: Engine> Control<E> for Node<E> {
         result
     }
 
-    #[inline]
     fn change_and_run<R>(&self, f: impl FnOnce(&mut E) -> R) -> R {
         let mut state = self.state.lock();
         let result = f(&mut state.engine);

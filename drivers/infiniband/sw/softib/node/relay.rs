@@ -8,6 +8,7 @@
 
 use super::{AnyNode, NodeRef};
 use kernel::sync::Arc;
+use softib_os::context::should_yield;
 
 /// The turns after which a thread leaves the rest to the workers.
 const BUDGET: u32 = 64;
@@ -36,7 +37,8 @@ impl Relay {
     }
 
     fn finish(&mut self, origin: &dyn AnyNode, mut origin_again: bool) {
-        for _ in 0..BUDGET {
+        // A thread that is about to lose its CPU must not take a node, or the rest of the work, with it.
+        for _ in (0..BUDGET).take_while(|_| !should_yield()) {
             match self.next() {
                 Some(node) if node.turn(self) => self.add(&node),
                 Some(_) => {}

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Doorbells of kernel consumers, who post in contexts that cannot wait for the node.
+//! Doorbells that wait for the node, so that their posters need not: a kernel consumer may not
+//! sleep, and a process that was handed the lock in its sleep would stall the HCA until it next ran.
 
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use kernel::{
@@ -13,9 +14,9 @@ use kernel::{
 };
 use softib_transport::QpId;
 
-/// The doorbell of one QP. It is in the list at most once, so ringing never allocates.
+/// A QP's place in the list. It is there at most once, so ringing never allocates.
 #[pin_data]
-pub(super) struct Doorbell {
+struct Entry {
     qp: QpId,
     #[pin]
     links: ListLinks,
@@ -24,18 +25,37 @@ pub(super) struct Doorbell {
 }
 
 impl_list_arc_safe! {
-    impl ListArcSafe<0> for Doorbell { tracked_by listed: AtomicTracker; }
+    impl ListArcSafe<0> for Entry { tracked_by listed: AtomicTracker; }
 }
 
 impl_list_item! {
-    impl ListItem<0> for Doorbell { using ListLinks { self.links }; }
+    impl ListItem<0> for Entry { using ListLinks { self.links }; }
+}
+
+/// The doorbell of one QP.
+pub(super) struct Doorbell {
+    entry: Arc<Entry>,
+    list: Arc<Doorbells>,
 }
 
 impl Doorbell {
-    pub(super) fn new(qp: QpId) -> Result<Arc<Self>> {
-        let doorbell =
-            pin_init!(Self { qp, links <- ListLinks::new(), listed <- AtomicTracker::new() });
-        Arc::pin_init(doorbell, GFP_KERNEL)
+    pub(super) fn new(qp: QpId, list: &Arc<Doorbells>) -> Result<Self> {
+        let entry =
+            pin_init!(Entry { qp, links <- ListLinks::new(), listed <- AtomicTracker::new() });
+        Ok(Self {
+            entry: Arc::pin_init(entry, GFP_KERNEL_ACCOUNT)?,
+            list: list.clone(),
+        })
+    }
+
+    /// Notes that the QP has work. The caller then sees to it that the node gets a turn.
+    #[inline]
+    pub(super) fn ring(&self) {
+        if let Some(entry) = ListArc::try_from_arc_borrow(self.entry.as_arc_borrow()) {
+            let mut rung = self.list.rung.lock();
+            rung.push_back(entry);
+            self.list.any.store(true, SeqCst);
+        }
     }
 }
 
@@ -45,7 +65,7 @@ pub(crate) struct Doorbells {
     /// Spares most steps the lock.
     any: AtomicBool,
     #[pin]
-    rung: SpinLockIrq<List<Doorbell>>,
+    rung: SpinLockIrq<List<Entry>>,
 }
 
 impl Doorbells {
@@ -55,14 +75,6 @@ impl Doorbells {
         Arc::pin_init(doorbells, GFP_KERNEL)
     }
 
-    /// Notes `doorbell`. The caller then wakes the node.
-    pub(super) fn ring(&self, doorbell: &Arc<Doorbell>) {
-        if let Some(doorbell) = ListArc::try_from_arc_borrow(doorbell.as_arc_borrow()) {
-            self.rung.lock().push_back(doorbell);
-            self.any.store(true, SeqCst);
-        }
-    }
-
     /// Calls `answer` for each QP whose doorbell has rung.
     #[inline]
     pub(crate) fn take(&self, mut answer: impl FnMut(QpId)) {
@@ -70,7 +82,7 @@ impl Doorbells {
             self.any.store(false, SeqCst);
             let rung = core::mem::take(&mut *self.rung.lock());
             // Each leaves the list before it is answered, so that it can ring again from then on.
-            for qp in rung.into_iter().map(|doorbell| doorbell.qp) {
+            for qp in rung.into_iter().map(|entry| entry.qp) {
                 answer(qp);
             }
         }

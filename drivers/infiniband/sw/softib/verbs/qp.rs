@@ -8,13 +8,13 @@ mod queues;
 use super::{
     allowance::Share,
     context::{Caller, Offer},
-    doorbell::{Doorbell, Doorbells},
+    doorbell::Doorbell,
     errno,
     platform::QpObserver,
     post::Posted,
     Device, WithAdapter,
 };
-use crate::node::{hca::Hca, Control, Node};
+use crate::node::{self, hca::Hca, Control, Node};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use kernel::{prelude::*, sync::Arc};
 use queues::{KernelQueues, Rings};
@@ -30,11 +30,11 @@ use softib_wire::{Gid, Lid, Qpn};
 enum Poster {
     Kernel {
         queues: KernelQueues,
-        doorbell: Arc<Doorbell>,
-        doorbells: Arc<Doorbells>,
+        doorbell: Doorbell,
     },
     Process {
         _rings: [Option<Offer>; 2],
+        doorbell: Doorbell,
     },
     /// An XRC target has no queues.
     Nobody,
@@ -64,17 +64,12 @@ impl Qp {
 
     /// Lets `post` write a kernel consumer's requests, and tells the engine.
     fn post(&self, post: impl FnOnce(&KernelQueues) -> Result<Posted>) -> Result {
-        let Poster::Kernel {
-            queues,
-            doorbell,
-            doorbells,
-        } = &self.poster
-        else {
+        let Poster::Kernel { queues, doorbell } = &self.poster else {
             return Err(EINVAL);
         };
         let posted = post(queues)?;
         if posted.needs_doorbell {
-            doorbells.ring(doorbell);
+            doorbell.ring();
             self.node.wake();
         }
         posted.result
@@ -122,6 +117,7 @@ impl qp::Operations<Device> for Qp {
             )?;
             qp.poster = Poster::Process {
                 _rings: rings.into_offers(),
+                doorbell: Doorbell::new(qp.id, &device.doorbells)?,
             };
             return Ok(qp);
         }
@@ -139,8 +135,7 @@ impl qp::Operations<Device> for Qp {
         )?;
         qp.poster = Poster::Kernel {
             queues,
-            doorbell: Doorbell::new(qp.id)?,
-            doorbells: device.doorbells.clone(),
+            doorbell: Doorbell::new(qp.id, &device.doorbells)?,
         };
         Ok(qp)
     }
@@ -200,8 +195,13 @@ impl qp::Operations<Device> for Qp {
     }
 
     fn ring_doorbell(&self) {
-        self.node
-            .change_and_run(|hca| hca.adapter.doorbell(self.id));
+        if let Poster::Process { doorbell, .. } = &self.poster {
+            node::run(
+                &self.node,
+                |hca| hca.adapter.doorbell(self.id),
+                || doorbell.ring(),
+            );
+        }
     }
 }
 

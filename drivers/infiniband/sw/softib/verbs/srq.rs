@@ -22,13 +22,15 @@ use softib_rdma::{
 };
 use softib_transport::{Owner, SrqId, SrqInit};
 
+/// What a resize replaces.
+type Shape = (Geometry, Option<Offer>);
+
 pub(crate) struct Srq {
     node: Arc<Node<Hca>>,
     pub(super) id: SrqId,
     /// Present if the queue is a kernel consumer's.
     queue: Option<ReceiveQueue>,
-    /// What a resize replaces.
-    ring: Pin<KBox<Mutex<(Geometry, Option<Offer>)>>>,
+    ring: Pin<KBox<Mutex<Shape>>>,
     _share: Share,
 }
 
