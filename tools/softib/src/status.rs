@@ -2,6 +2,8 @@
 
 //! `softib status`: the fabric as tables, JSON or a Graphviz graph.
 
+mod graph;
+
 use anyhow::Result;
 use comfy_table::{presets, Table};
 use serde_json::{json, Map, Value};
@@ -24,7 +26,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let fabric = Fabric::read()?;
     crate::print(match args {
         Args { json: true, .. } => format!("{:#}", to_json(&fabric)),
-        Args { dot: true, .. } => to_dot(&fabric),
+        Args { dot: true, .. } => graph::to_dot(&fabric),
         _ => to_tables(&fabric),
     })
 }
@@ -215,56 +217,6 @@ fn settings_to_json(settings: &Settings) -> Value {
     })
 }
 
-/// Makes `text` stand for itself between the quotes of a Graphviz label.
-fn escape(text: &str) -> String {
-    text.replace('\\', r"\\")
-        .replace('"', "\\\"")
-        .replace('&', "&amp;")
-}
-
-fn to_dot(fabric: &Fabric) -> String {
-    let mut lines = vec!["graph fabric {".to_owned()];
-    for node in &fabric.nodes {
-        let shape = if node.kind == Kind::Switch {
-            "box"
-        } else {
-            "ellipse"
-        };
-        let (name, description) = (escape(&node.name), escape(&node.description));
-        lines.push(format!(
-            r#"  "{name}" [shape={shape}, label="{name}\n{description}"];"#
-        ));
-    }
-    for (port, cable) in fabric.cables() {
-        let ends = [Some(port), fabric.peer(port)].into_iter().flatten();
-        let ends = ends.map(|end| &end.status.counters);
-        let errors: u64 = ends
-            .clone()
-            .map(|it| it.rcv_errors + it.symbol_errors)
-            .sum();
-        let corrected: u64 = ends.map(|it| it.corrected_blocks).sum();
-        let (color, counts) = match (errors, corrected) {
-            (0, 0) => ("black", String::new()),
-            (0, _) => ("orange", format!(r"\n{corrected} corrected")),
-            _ => ("red", format!(r"\n{errors} errors, {corrected} corrected")),
-        };
-        let style = if port.status.mode.is_some() {
-            "solid"
-        } else {
-            "dashed"
-        };
-        lines.push(format!(
-            r#"  "{}" -- "{}" [taillabel={}, headlabel={}, label="{}{counts}", color={color}, style={style}];"#,
-            port.name.node(),
-            cable.peer.node(),
-            port.name.port(),
-            cable.peer.port(),
-            mode_label(port.status.mode),
-        ));
-    }
-    lines.join("\n") + "\n}"
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -291,19 +243,5 @@ mod tests {
         assert_eq!(ports[0]["counters"]["corrected_blocks"], 18);
         assert_eq!(ports[0]["cable"]["ber"], 2e-6);
         assert_eq!(ports[1]["speed"], Value::Null);
-    }
-
-    #[test]
-    fn a_graph_keeps_descriptions_as_text() {
-        let dot = to_dot(&sample());
-        assert!(
-            dot.contains(r#"label="switch0\na \"b\" \\N kind=c""#),
-            "{dot}"
-        );
-        assert!(
-            dot.contains(r#"fire\n1 errors, 18 corrected", color=red"#),
-            "{dot}"
-        );
-        assert_eq!(dot.matches(" -- ").count(), 3);
     }
 }
