@@ -102,6 +102,30 @@ fn a_stopped_receiver_holds_its_senders_back_and_loses_nothing() {
 }
 
 #[test]
+fn a_port_whose_cable_is_full_waits_for_a_slot_and_not_for_a_timer() {
+    let mut fabric = Fabric::active();
+    fabric.hosts[3].stopped = true;
+    let rule = "action=delay delay=5ms nth=1".parse().unwrap();
+    let added = fabric.switches[2].change_link(fabric.now, 2, |it| it.faults_mut().add(rule));
+    assert!(added.unwrap().is_ok());
+    for _ in 0..9 {
+        fabric.send(2, 4, &[8]);
+        fabric.run(0);
+    }
+    fabric.run(10 * MILLISECOND);
+    let switch = &fabric.switches[2];
+    assert!(switch.link(2).unwrap().deadline().unwrap() < fabric.now);
+    assert_eq!(
+        (switch.deadline(), switch.ready().contains(2)),
+        (None, true)
+    );
+
+    fabric.hosts[3].stopped = false;
+    fabric.run(0);
+    assert_eq!(fabric.hosts[3].inbox.len(), 9);
+}
+
+#[test]
 fn competing_inputs_take_turns() {
     let mut fabric = Fabric::active();
     for host in [0, 1] {
