@@ -9,8 +9,13 @@
 #define NOBODY 65534
 #define LENGTH 64
 #define QKEY_PRIVILEGED 0x80010000
+#define LID_PERMISSIVE 0xffff
+#define MAD_BYTES 256
+#define STALE_WORD 0x5a5a5a5a5a5a5a5a
 
 enum { PATTERN_A, PATTERN_B };
+/* Both their QP numbers and their QP types. */
+enum { SMI, GSI };
 
 static struct pair open_marked(enum ibv_qp_type type)
 {
@@ -140,18 +145,22 @@ static void key_without_the_right(void)
 	expect_failure(&pair, request(&pair, IBV_WR_RDMA_READ, 2, &sge), IBV_WC_LOC_PROT_ERR);
 }
 
-/* The kernel's own keys, made before any user's, are among the lowest. */
+/* Keys are handed out in order, so the kernel's are all below those of a new region. */
 static void kernel_dma_key(void)
 {
 	const uint64_t kernel_address = 0xffff888000100000;
+	const uint32_t next_key = 1 << 8;
 	struct pair pair = open_marked(IBV_QPT_RC);
+	struct ibv_send_wr invalidate = request(&pair, IBV_WR_LOCAL_INV, 1, NULL);
 
-	for (uint32_t index = 0; index < 8; index++) {
-		for (uint32_t tag = 0; tag < 2; tag++) {
-			expect_local_refusal(&pair, kernel_address, index << 8 | tag);
-			expect_remote_refusal(&pair, kernel_address, index << 8 | tag);
-		}
+	CHECK(register_again(&pair.a, pair.a.pd, 0)->lkey == pair.a.mr->lkey + next_key);
+	for (uint32_t key = 0; key < pair.a.mr->lkey; key += next_key) {
+		expect_local_refusal(&pair, kernel_address, key);
+		invalidate.invalidate_rkey = key;
+		expect_failure(&pair, invalidate, IBV_WC_MW_BIND_ERR);
 	}
+	for (uint32_t key = 0; key < pair.b.mr->rkey; key += next_key)
+		expect_remote_refusal(&pair, kernel_address, key);
 }
 
 static void range_outside_the_region(void)
@@ -249,7 +258,6 @@ static void rubbish_in_the_rings(void)
 
 static void management_qps(void)
 {
-	enum { SMI, GSI };
 	struct endpoint end;
 	uint64_t response[32];
 
@@ -296,21 +304,163 @@ static void memory_is_charged(void)
 	CHECK_REFUSED(ibv_reg_mr(end.pd, shared_memory(2 * limit), 2 * limit, ACCESS_ALL), ENOMEM);
 }
 
+static uint64_t refused_packets(const struct pair *pair, const char *reason)
+{
+	return port_counter(&pair->a, reason) + port_counter(&pair->b, reason) +
+	       port_counter(&pair->a, "dropped_by_port");
+}
+
+/* Sends as much as a management packet holds, and waits until one of the HCAs has dropped it. */
+static void expect_dropped(struct pair *pair, struct ibv_send_wr wr, const char *reason)
+{
+	struct ibv_sge sge = sge_at(&pair->a, 0, MAD_BYTES);
+	uint64_t before = refused_packets(pair, reason);
+	double deadline = seconds() + PATIENCE_MS / 1e3;
+
+	wr.sg_list = &sge;
+	wr.num_sge = 1;
+	post_send(pair->a.qp, wr);
+	expect_completion(pair->a.cq, wr.wr_id, IBV_WC_SUCCESS);
+	while (refused_packets(pair, reason) == before)
+		CHECK(seconds() < deadline);
+}
+
+/* QP0 takes only what comes on VL15, and no service level puts a user's packet there. */
+static void management_qps_as_destinations(void)
+{
+	struct pair pair = open_marked(IBV_QPT_UD), connected = open_marked(IBV_QPT_UC);
+	const uint16_t lids[] = { pair.a.port.lid, pair.b.port.lid, LID_PERMISSIVE };
+	struct ibv_send_wr wr = request(&pair, IBV_WR_SEND, 1, NULL);
+
+	wr.wr.ud.remote_qpn = GSI;
+	wr.wr.ud.remote_qkey = QKEY_PRIVILEGED;
+	expect_dropped(&pair, wr, "dropped_bad_qkey");
+	wr.wr.ud.remote_qpn = SMI;
+	for (size_t i = 0; i < ARRAY_SIZE(lids); i++) {
+		struct ibv_ah_attr address = { .dlid = lids[i], .port_num = PORT };
+
+		for (address.sl = 0; address.sl < 16; address.sl++) {
+			CHECK(wr.wr.ud.ah = ibv_create_ah(pair.a.pd, &address));
+			expect_dropped(&pair, wr, "dropped_malformed");
+		}
+	}
+	qp_set_state(connected.a.qp, IBV_QPS_RESET);
+	qp_connect(&connected.a, connected.a.qp, connected.b.port.lid, SMI);
+	expect_dropped(&connected, request(&connected, IBV_WR_SEND, 1, NULL), "dropped_malformed");
+}
+
+static size_t pinned_bytes(void)
+{
+	FILE *status = fopen("/proc/self/status", "r");
+	char line[256];
+	size_t kib;
+
+	do
+		CHECK(status && fgets(line, sizeof(line), status));
+	while (sscanf(line, "VmPin: %zu", &kib) != 1);
+	fclose(status);
+	return kib << 10;
+}
+
+/* One of each object whose memory the kernel provides. */
+struct queues {
+	struct ibv_cq *cq;
+	struct ibv_srq *srq;
+	struct ibv_qp *qp;
+	struct ibv_dm *dm;
+};
+
+/* An object that the kernel refuses is null. Each takes at least 16 bytes for an entry. */
+static struct queues create_queues(const struct endpoint *end, uint32_t depth)
+{
+	struct ibv_qp_init_attr_ex qp = qp_attributes(end, IBV_QPT_RC);
+	struct ibv_srq_init_attr srq = { .attr = { depth, 1 } };
+
+	qp.cap.max_recv_wr = depth;
+	return (struct queues){
+		ibv_create_cq(end->context, depth, NULL, NULL, 0),
+		ibv_create_srq(end->pd, &srq),
+		ibv_create_qp_ex(end->context, &qp),
+		ibv_alloc_dm(end->context, &(struct ibv_alloc_dm_attr){ .length = 16 * depth }),
+	};
+}
+
+static void destroy_queues(struct queues queues)
+{
+	CHECK(queues.cq && queues.srq && queues.qp && queues.dm);
+	CHECK(!ibv_destroy_cq(queues.cq) && !ibv_destroy_srq(queues.srq));
+	CHECK(!ibv_destroy_qp(queues.qp) && !ibv_free_dm(queues.dm));
+}
+
+static void queues_are_charged_and_given_back(void)
+{
+	const uint32_t depth = 4096;
+	struct endpoint end;
+
+	endpoint_open(&end, device_a, (struct shape){ 0 });
+	const size_t before = pinned_bytes(), limit = before + 16 * depth / 2;
+
+	CHECK_EQ(before, end.shape.bytes + for_each_ring(NULL));
+	struct queues queues = create_queues(&end, depth);
+
+	CHECK(!ibv_resize_cq(queues.cq, 2 * depth));
+	CHECK_EQ(pinned_bytes(), end.shape.bytes + for_each_ring(NULL));
+	destroy_queues(queues);
+	CHECK_EQ(pinned_bytes(), before);
+
+	CHECK(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit, limit }));
+	queues = create_queues(&end, depth);
+	CHECK(!queues.cq && !queues.srq && !queues.qp && !queues.dm);
+	CHECK_EQ(ibv_resize_cq(end.cq, depth), ENOMEM);
+	CHECK_EQ(pinned_bytes(), before);
+	destroy_queues(create_queues(&end, 1));
+}
+
+static void mark(uint64_t *words, size_t count)
+{
+	memset(words, STALE_WORD & 0xff, count * sizeof(*words));
+}
+
+static void expect_no_mark(uint64_t *words, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		CHECK(words[i] != STALE_WORD);
+}
+
+/* The kernel hands out first the pages that it was given back last. */
+static void new_queues_hold_nothing_of_old_ones(void)
+{
+	for (int round = 0; round < 4; round++) {
+		struct endpoint end;
+
+		endpoint_open(&end, device_a, (struct shape){ 0 });
+		struct queues queues = create_queues(&end, 1024);
+
+		CHECK(for_each_ring(expect_no_mark));
+		for_each_ring(mark);
+		destroy_queues(queues);
+		CHECK(!ibv_destroy_cq(end.cq));
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
+		TEST_CASE(kernel_dma_key),
 		TEST_CASE(key_of_another_pd),
 		TEST_CASE(key_of_another_context),
 		TEST_CASE(srq_and_key_of_another_xrc_domain),
 		TEST_CASE(stale_key),
 		TEST_CASE(key_without_the_right),
-		TEST_CASE(kernel_dma_key),
 		TEST_CASE(range_outside_the_region),
 		TEST_CASE(request_list_passed_to_the_doorbell),
 		TEST_CASE(rubbish_in_the_rings),
 		TEST_CASE(management_qps),
+		TEST_CASE(management_qps_as_destinations),
 		TEST_CASE(privileged_qkey),
 		TEST_CASE(memory_is_charged),
+		TEST_CASE(queues_are_charged_and_given_back),
+		TEST_CASE(new_queues_hold_nothing_of_old_ones),
 	};
 
 	if (!geteuid())
