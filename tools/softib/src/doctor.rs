@@ -2,7 +2,7 @@
 
 //! `softib doctor`: the usual failures, each with its fix.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
 use anyhow::{bail, ensure, Context, Result};
 use nix::{
@@ -14,7 +14,7 @@ use softib_phy::{Ber, Lanes, PhysicalState};
 use softib_wire::PortState;
 
 use crate::{
-    fabric::{Fabric, Kind, Port},
+    fabric::{Fabric, Port},
     kernel, manager, process, up,
 };
 
@@ -23,15 +23,21 @@ const ENOUGH_LOCKED_MEMORY: u64 = 64 << 20;
 type Check = fn() -> Result<()>;
 
 pub(crate) fn run() -> Result<()> {
-    let checks: [(&str, Check); 5] = [
-        ("modules", modules),
-        ("provider", provider),
-        ("cables", cables),
-        ("subnet manager", subnet_manager),
-        ("locked memory", locked_memory),
+    let root = Uid::effective().is_root();
+    // Each with whether this user can run it.
+    let checks: [(&str, Check, bool); 5] = [
+        ("modules", modules, true),
+        ("provider", provider, true),
+        ("cables", cables, root),
+        ("subnet manager", subnet_manager, root),
+        ("locked memory", locked_memory, true),
     ];
     let mut failures = 0;
-    for (name, check) in checks {
+    for (name, check, possible) in checks {
+        if !possible {
+            crate::print(format!("skip  {name}: only root can check this"))?;
+            continue;
+        }
         let result = check();
         failures += usize::from(result.is_err());
         match result {
@@ -69,20 +75,28 @@ fn provider() -> Result<()> {
             || std::env::var_os("RDMAV_DRIVERS").is_some(),
         "/etc/libibverbs.d/softib.driver is missing: run `make install`"
     );
-    let fabric = Fabric::read()?;
     let listed = process::run("ibv_devices", &[]).context("this check needs ibverbs-utils")?;
-    let mut hcas = fabric.nodes.iter().filter(|node| node.kind == Kind::Hca);
-    let is_listed = |guid: u64| listed.contains(&format!("{guid:016x}"));
-    let Some(missing) = hcas.find(|node| !is_listed(node.guids.node.0)) else {
+    let is_listed = |name: &str| listed.split_whitespace().any(|word| word == name);
+    let Some(missing) = hcas().find(|name| !is_listed(name)) else {
         return Ok(());
     };
     let warning = listed.lines().find(|line| line.contains("softib-rdmav"));
     bail!(
-        "libibverbs does not see {}. The provider is missing, or was built for another ABI of \
+        "libibverbs does not see {missing}. The provider is missing, or was built for another ABI of \
          rdma-core: run `make install` again. {}",
-        missing.name,
         warning.unwrap_or_default()
     )
+}
+
+/// The names of the RDMA devices that are ours.
+fn hcas() -> impl Iterator<Item = String> {
+    let devices = fs::read_dir("/sys/class/infiniband").into_iter().flatten();
+    let is_ours = |device: &fs::DirEntry| {
+        let alias = fs::read_to_string(device.path().join("device/modalias"));
+        alias.is_ok_and(|alias| alias.trim() == "platform:softib")
+    };
+    let ours = devices.flatten().filter(is_ours);
+    ours.map(|device| device.file_name().to_string_lossy().into_owned())
 }
 
 fn cables() -> Result<()> {

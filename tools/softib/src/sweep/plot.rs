@@ -25,35 +25,49 @@ const COLORS: [RGBColor; 4] = [
     RGBColor(204, 121, 167),
 ];
 const LEAST_LOSS: f64 = 1e-6;
-const CURVE_STEPS: i32 = 200;
+const CURVE_STEPS: i32 = 80;
+/// Up to this loss, noise costs the sender no speed.
+const LITTLE_LOSS: f64 = 0.1;
 
 /// One of the two charts.
 struct Panel {
     title: &'static str,
     label: fn(&f64) -> String,
     measured: fn(&Point) -> Option<f64>,
-    /// The theory at a bit-error rate, given one FEC's point with the least noise.
-    expected: fn(&Point, f64) -> Option<f64>,
+    /// The theory at a bit-error rate, given one FEC's points.
+    expected: fn(&[Point], f64) -> Option<f64>,
+    has_legend: bool,
 }
 
 const LOSS: Panel = Panel {
     title: "Packet loss",
     label: |loss| format!("{loss:.0e}"),
     measured: |point| point.loss().filter(|&it| it >= LEAST_LOSS),
-    expected: |point, ber| {
-        Some(theory::packet_loss(point.mode, ber)).filter(|&it| it >= LEAST_LOSS)
+    expected: |series, ber| {
+        Some(theory::packet_loss(series[0].mode, ber)).filter(|&it| it >= LEAST_LOSS)
     },
+    has_legend: true,
 };
 
 const GOODPUT: Panel = Panel {
     title: "Goodput of the software, Gb/s",
-    label: |rate| format!("{rate:.1}"),
+    label: |rate| format!("{rate:.2}"),
     measured: |point| Some(point.goodput()),
-    expected: |point, ber| {
-        let offered = point.goodput() / (1.0 - point.loss()?);
-        Some(offered * (1.0 - theory::packet_loss(point.mode, ber))).filter(|it| it.is_finite())
+    expected: |series, ber| {
+        Some(offered(series)? * (1.0 - theory::packet_loss(series[0].mode, ber)))
     },
+    has_legend: false,
 };
+
+/// The mean rate of sending, in Gb/s, at the points that lost little.
+fn offered(series: &[Point]) -> Option<f64> {
+    let rate = |point: &Point| {
+        let loss = point.loss().filter(|&loss| loss <= LITTLE_LOSS)?;
+        Some(point.goodput() / (1.0 - loss))
+    };
+    let rates: Vec<_> = series.iter().filter_map(rate).collect();
+    (!rates.is_empty()).then(|| rates.iter().sum::<f64>() / rates.len() as f64)
+}
 
 pub(super) fn draw(points: &[Point]) -> Result<String> {
     let mut svg = String::new();
@@ -100,15 +114,11 @@ impl Panel {
             .max_light_lines(0)
             .draw()?;
         for series in points.chunk_by(|a, b| a.mode == b.mode) {
-            let cleanest = series
-                .iter()
-                .min_by(|a, b| a.ber.total_cmp(&b.ber))
-                .unwrap_or(&series[0]);
-            let fec = cleanest.mode.fec();
+            let fec = series[0].mode.fec();
             let color = COLORS[usize::from(fec.index())];
             let step = (x.end / x.start).powf(1.0 / f64::from(CURVE_STEPS));
             let rates = (0..=CURVE_STEPS).map(|i| (x.start * step.powi(i)).min(0.5));
-            let curve = rates.filter_map(|ber| Some((ber, (self.expected)(cleanest, ber)?)));
+            let curve = rates.filter_map(|ber| Some((ber, (self.expected)(series, ber)?)));
             chart.draw_series(LineSeries::new(curve, color))?;
             let shown = series.iter().filter(|point| point.ber > 0.0);
             let dots = shown.filter_map(|point| Some((point.ber, (self.measured)(point)?)));
@@ -116,11 +126,15 @@ impl Panel {
                 .label(fec.name())
                 .legend(move |(x, y)| Circle::new((x + 10, y), 4, color.filled()));
         }
-        (chart.configure_series_labels())
-            .position(SeriesLabelPosition::LowerLeft)
-            .label_font(("sans-serif", 15))
-            .background_style(WHITE.mix(0.8))
-            .draw()?;
+        if self.has_legend {
+            (chart.configure_series_labels())
+                .position(SeriesLabelPosition::UpperLeft)
+                .label_font(("sans-serif", 15))
+                .margin(6)
+                .background_style(WHITE.mix(0.8))
+                .border_style(BLACK)
+                .draw()?;
+        }
         Ok(())
     }
 }
@@ -140,6 +154,6 @@ fn draws_each_point_that_fits_the_axes() {
         link_downs: 0,
     };
     let svg = draw(&[(0.0, 1000), (1e-6, 1000), (1e-4, 680)].map(point)).unwrap();
-    // One loss, two goodputs, and the two legends.
-    assert_eq!(svg.matches("<circle").count(), 5);
+    // One loss, two goodputs, and the legend.
+    assert_eq!(svg.matches("<circle").count(), 4);
 }
