@@ -6,57 +6,93 @@ use crate::bindings;
 use core::{
     ops::Deref,
     ptr::NonNull,
-    sync::atomic::{AtomicU64, Ordering::SeqCst},
+    sync::atomic::{
+        AtomicU64,
+        Ordering::{Relaxed, SeqCst},
+    },
 };
 use kernel::{container_of, prelude::*, sync::Arc, types::Opaque};
 
-/// A work queue.
-///
 /// # Invariants
 ///
 /// The pointer is a work queue that this owns.
-pub struct Queue(NonNull<bindings::workqueue_struct>);
+struct Workqueue(NonNull<bindings::workqueue_struct>);
 
 // SAFETY: A work queue may be destroyed by any task.
-unsafe impl Send for Queue {}
+unsafe impl Send for Workqueue {}
 // SAFETY: A work queue does its own locking.
-unsafe impl Sync for Queue {}
+unsafe impl Sync for Workqueue {}
 
-impl Queue {
-    /// A queue for I/O: it makes progress without free memory, and its jobs preempt ordinary tasks
-    /// on the CPU that woke them, so processes that poll on every CPU cannot hold them up.
-    pub fn urgent(name: &CStr) -> Result<Arc<Self>> {
-        use bindings::{WQ_CPU_INTENSIVE, WQ_HIGHPRI, WQ_MEM_RECLAIM, WQ_PERCPU};
-        Self::new(
-            name,
-            WQ_PERCPU | WQ_HIGHPRI | WQ_CPU_INTENSIVE | WQ_MEM_RECLAIM,
-        )
-    }
-
-    /// A queue for jobs that may sleep for long.
-    pub fn background(name: &CStr) -> Result<Arc<Self>> {
-        Self::new(name, bindings::WQ_UNBOUND)
-    }
-
-    fn new(name: &CStr, flags: u32) -> Result<Arc<Self>> {
+impl Workqueue {
+    fn new(name: &CStr, flags: u32) -> Result<Self> {
         // SAFETY: `name` is a C string, which the kernel copies.
         let queue = unsafe { bindings::softib_alloc_workqueue(name.as_char_ptr(), flags) };
         // INVARIANT: Just allocated.
-        let queue = Self(NonNull::new(queue).ok_or(ENOMEM)?);
-        Ok(Arc::new(queue, GFP_KERNEL)?)
+        Ok(Self(NonNull::new(queue).ok_or(ENOMEM)?))
     }
 }
 
-impl Drop for Queue {
+impl Drop for Workqueue {
     fn drop(&mut self) {
         // SAFETY: This owns the queue, and no worker is left, as each holds a reference to it.
         unsafe { bindings::destroy_workqueue(self.0.as_ptr()) }
     }
 }
 
+/// How far ahead of their share urgent jobs may get, in nanoseconds.
+const ADVANCE: u64 = 10_000_000;
+
+/// Where jobs run.
+pub struct Queue {
+    first: Workqueue,
+    /// Takes the jobs of an urgent queue that has had its share, at ordinary priority.
+    overflow: Option<Workqueue>,
+    /// When `first` will have rested for as long as it has run.
+    rested: AtomicU64,
+}
+
+impl Queue {
+    /// A queue for I/O: it makes progress without free memory, and its jobs preempt ordinary tasks
+    /// on the CPU that woke them, so processes that poll on every CPU cannot hold them up.
+    ///
+    /// They do so for at most half of one CPU's time, and then compete as equals. Otherwise any
+    /// user who kept them busy would starve every process.
+    pub fn urgent(name: &CStr) -> Result<Arc<Self>> {
+        use bindings::{WQ_CPU_INTENSIVE, WQ_HIGHPRI, WQ_MEM_RECLAIM, WQ_PERCPU, WQ_UNBOUND};
+        let flags = WQ_PERCPU | WQ_HIGHPRI | WQ_CPU_INTENSIVE | WQ_MEM_RECLAIM;
+        let overflow = Workqueue::new(name, WQ_UNBOUND | WQ_MEM_RECLAIM)?;
+        Self::new(Workqueue::new(name, flags)?, Some(overflow))
+    }
+
+    /// A queue for jobs that may sleep for long. It never runs a job twice at once.
+    pub fn background(name: &CStr) -> Result<Arc<Self>> {
+        Self::new(Workqueue::new(name, bindings::WQ_UNBOUND)?, None)
+    }
+
+    fn new(first: Workqueue, overflow: Option<Workqueue>) -> Result<Arc<Self>> {
+        let queue = Self {
+            first,
+            overflow,
+            rested: AtomicU64::new(0),
+        };
+        Ok(Arc::new(queue, GFP_KERNEL)?)
+    }
+
+    /// Where a job must go at `now`, if it may not run on `first`.
+    fn overflow_at(&self, now: u64) -> Option<&Workqueue> {
+        let tired = self.rested.load(Relaxed) > now + ADVANCE;
+        self.overflow.as_ref().filter(|_| tired)
+    }
+
+    fn charge(&self, start: u64, end: u64) {
+        self.rested.fetch_max(start, Relaxed);
+        self.rested.fetch_add(2 * (end - start), Relaxed);
+    }
+}
+
 /// What a [`Worker`] runs.
 pub trait Job: Send + Sync + Sized + 'static {
-    /// Does the job. The queue never runs it twice at once.
+    /// Does the job.
     fn run(worker: &Worker<Self>);
 }
 
@@ -69,8 +105,8 @@ const NEVER: u64 = u64::MAX;
 ///
 /// # Invariants
 ///
-/// `work` and `timer` are initialised with this type's callbacks. Unless `due` is `NEVER`, the job
-/// runs, without a further wake, no later than soon after `due`.
+/// The work items and `timer` are initialised with this type's callbacks. Unless `due` is `NEVER`,
+/// the job runs, without a further wake, no later than soon after `due`.
 #[pin_data(PinnedDrop)]
 pub struct Worker<T: Job> {
     #[pin]
@@ -79,6 +115,8 @@ pub struct Worker<T: Job> {
     due: AtomicU64,
     #[pin]
     work: Opaque<bindings::work_struct>,
+    #[pin]
+    overflow: Opaque<bindings::work_struct>,
     #[pin]
     timer: Opaque<bindings::hrtimer>,
 }
@@ -100,6 +138,10 @@ impl<T: Job> Worker<T> {
                 bindings::softib_init_work(slot, Some(Self::run))
             }),
             // SAFETY: The slot is valid for writing.
+            overflow <- Opaque::ffi_init(|slot| unsafe {
+                bindings::softib_init_work(slot, Some(Self::run_overflow))
+            }),
+            // SAFETY: The slot is valid for writing.
             timer <- Opaque::ffi_init(|slot| unsafe {
                 let clock = kernel::bindings::CLOCK_MONOTONIC as c_int;
                 bindings::hrtimer_setup(slot, Some(Self::ring), clock, bindings::HRTIMER_MODE_ABS)
@@ -112,7 +154,7 @@ impl<T: Job> Worker<T> {
     #[inline]
     pub fn wake(&self) {
         // SAFETY: The queue is alive, and `drop` waits for the work item.
-        unsafe { bindings::softib_queue_work(self.queue.0.as_ptr(), self.work.get()) };
+        unsafe { bindings::softib_queue_work(self.queue.first.0.as_ptr(), self.work.get()) };
     }
 
     /// Runs the job at `time`, in [`crate::now`]'s terms, or before.
@@ -138,9 +180,10 @@ impl<T: Job> Worker<T> {
 
     /// Waits for the job, which then never runs again. The job itself must not call this.
     pub fn stop(&self) {
-        // SAFETY: Both are initialised. The work item goes first, as the job may start the timer.
+        // SAFETY: All are initialised. The work items go first, as the job may start the timer.
         unsafe {
             bindings::disable_work_sync(self.work.get());
+            bindings::disable_work_sync(self.overflow.get());
             bindings::hrtimer_cancel(self.timer.get());
         }
     }
@@ -150,7 +193,23 @@ impl<T: Job> Worker<T> {
     /// `work` must be the work item of a live `Self`.
     unsafe extern "C" fn run(work: *mut bindings::work_struct) {
         // SAFETY: By the contract of this function.
-        T::run(unsafe { &*container_of!(Opaque::cast_from(work), Self, work) });
+        let worker = unsafe { &*container_of!(Opaque::cast_from(work), Self, work) };
+        let start = crate::now();
+        if let Some(queue) = worker.queue.overflow_at(start) {
+            // SAFETY: The queue is alive, and `drop` waits for the work item.
+            unsafe { bindings::softib_queue_work(queue.0.as_ptr(), worker.overflow.get()) };
+        } else {
+            T::run(worker);
+            worker.queue.charge(start, crate::now());
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `work` must be the overflow work item of a live `Self`.
+    unsafe extern "C" fn run_overflow(work: *mut bindings::work_struct) {
+        // SAFETY: By the contract of this function.
+        T::run(unsafe { &*container_of!(Opaque::cast_from(work), Self, overflow) });
     }
 
     /// # Safety
