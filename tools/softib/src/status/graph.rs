@@ -10,7 +10,8 @@ use super::mode_label;
 use crate::fabric::{Fabric, Kind, Port};
 
 pub(super) fn to_dot(fabric: &Fabric) -> String {
-    let mut lines = vec!["graph fabric {\n  rankdir=LR; ranksep=1.5; nodesep=0.1;".to_owned()];
+    let mut lines =
+        vec!["graph fabric {\n  rankdir=LR; ranksep=3; nodesep=0.1; splines=line;".to_owned()];
     for node in &fabric.nodes {
         let style = match node.kind {
             Kind::Hca => "rounded",
@@ -62,15 +63,16 @@ fn levels(fabric: &Fabric) -> HashMap<&str, usize> {
 fn looks(fabric: &Fabric, port: &Port, name: &str) -> String {
     let ends = [Some(port), fabric.peer(port)].into_iter().flatten();
     let ends = ends.map(|end| &end.status.counters);
-    let errors: u64 = ends
-        .clone()
-        .map(|it| it.rcv_errors + it.symbol_errors)
-        .sum();
+    let errors: u64 = ends.clone().map(|it| it.rcv_errors).sum();
+    let symbols: u64 = ends.clone().map(|it| it.symbol_errors).sum();
     let corrected: u64 = ends.map(|it| it.corrected_blocks).sum();
-    let (color, counts) = match (errors, corrected) {
-        (0, 0) => ("black", String::new()),
-        (0, _) => ("darkorange", format!(r"\n{corrected} corrected")),
-        _ => ("red", format!(r"\n{errors} errors, {corrected} corrected")),
+    let (color, counts) = match (errors, symbols, corrected) {
+        (0, 0, 0) => ("black", String::new()),
+        (0, 0, _) => ("darkorange", format!(r"\n{corrected} corrected")),
+        _ => (
+            "red",
+            format!(r"\n{errors} errors, {corrected} corrected\n{symbols} symbol errors"),
+        ),
     };
     let (style, state) = match port.status.mode {
         None => ("dashed", "down".to_owned()),
@@ -88,7 +90,7 @@ fn keeps_descriptions_as_text_and_marks_cables() {
     let dot = to_dot(&crate::fabric::tests::sample());
     for part in [
         r#"label="switch0\na \"b\" \\N kind=c""#,
-        r#""softib2" -- "switch0" [label="softib2:1 - switch0:1\n4X FDR fire\n1 errors, 18 corrected", color=red"#,
+        r#""softib2" -- "switch0" [label="softib2:1 - switch0:1\n4X FDR fire\n1 errors, 18 corrected\n0 symbol errors", color=red"#,
         r#"softib10:1 - switch0:2\ndown""#,
     ] {
         assert!(dot.contains(part), "{dot}");
