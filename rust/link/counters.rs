@@ -89,6 +89,8 @@ counters! {
     corrected_blocks,
     /// Those of them that had too many errors to correct.
     uncorrectable_blocks,
+    /// Times that the memory shared with another machine held something impossible.
+    cable_errors,
     /// Packets that a fault rule chose.
     faults,
     /// Capture records for which there was no room.

@@ -251,6 +251,11 @@ impl Link {
         self.logical.counters.discarded(reason);
     }
 
+    /// Counts rubbish in the memory of a cable to another machine.
+    pub fn count_cable_error(&mut self) {
+        crate::counters::add(&mut self.logical.counters.cable_errors, 1);
+    }
+
     /// The lifetime totals.
     pub fn counters(&self) -> Counters {
         self.logical

@@ -108,6 +108,13 @@ impl PortName {
         Err(TextError::new("node name", name, allowed))
     }
 
+    /// The number of the PCI device that a name such as `pci0` stands for. No node has such a name.
+    pub fn pci_device(name: &str) -> Option<usize> {
+        let number = name.strip_prefix("pci")?;
+        let is_plain = number.starts_with(|first| matches!(first, '1'..='9')) || number == "0";
+        number.parse().ok().filter(|_| is_plain)
+    }
+
     /// Splits a line such as `softib0:1 ber=1e-6` into its port and the rest.
     pub fn split(line: &str) -> Result<(Self, &str), TextError> {
         let line = line.trim();

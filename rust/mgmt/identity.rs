@@ -68,10 +68,11 @@ impl From<Guid> for Guids {
 }
 
 impl Guids {
-    /// softib's own node GUIDs, each with room after it for those of its ports.
-    pub fn own_range() -> impl Iterator<Item = Guid> {
-        let vendor = u64::from(VENDOR_ID) << 40;
-        (1..1 << 36).map(move |index: u64| Guid(vendor | (index << 4)))
+    /// softib's own node GUIDs, each with room after it for those of its ports. Machines that share
+    /// a fabric start at different places, by the low 23 bits of `machine`.
+    pub fn own_range(machine: u64) -> impl Iterator<Item = Guid> {
+        let first = (u64::from(VENDOR_ID) << 40) | ((machine & 0x7f_ffff) << 17);
+        (1..1 << 32).map(move |index: u64| Guid(first.wrapping_add(index << 4)))
     }
 
     /// A GUID that two nodes would both have, or two of their ports. Real ports often have the GUID

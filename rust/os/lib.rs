@@ -7,6 +7,7 @@
 pub mod context;
 pub mod heap;
 pub mod pages;
+pub mod pci;
 pub mod platform;
 pub mod report;
 pub mod slots;
@@ -22,6 +23,12 @@ use softib_bindings as bindings;
 pub fn now() -> u64 {
     // SAFETY: `ktime_get` may be called in any context but NMI.
     unsafe { kernel::bindings::ktime_get() as u64 }
+}
+
+/// A random number.
+pub fn random() -> u64 {
+    // SAFETY: `get_random_u64` may be called in any context but NMI.
+    unsafe { kernel::bindings::get_random_u64() }
 }
 
 /// Logs a line through dynamic debug, which Rust's `pr_debug!` does not use.

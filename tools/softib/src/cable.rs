@@ -149,16 +149,19 @@ fn enable(name: PortName) -> Result<()> {
 
 /// Applies `words` to a port's cable and, if that is plugged in, waits for the link.
 pub(crate) fn change(port: PortName, words: &str, limit: Duration) -> Result<Settings> {
-    let settings = Fabric::read()?.cable(port)?.settings.updated(words)?;
+    let fabric = Fabric::read()?;
+    let settings = fabric.cable(port)?.settings.updated(words)?;
+    // Nothing else shows that another machine runs a subnet manager.
+    let remote_sm = fabric.leaves_machine() && fabric.port(port)?.lid != 0;
     kernel::set("cable", format!("{port} {words}"))?;
     if settings.plugged() {
-        wait(port, limit)?;
+        wait(port, remote_sm, limit)?;
     }
     Ok(settings)
 }
 
 /// Waits until both ends are Active or, with no subnet manager in reach, at Init.
-fn wait(name: PortName, limit: Duration) -> Result<()> {
+fn wait(name: PortName, remote_sm: bool, limit: Duration) -> Result<()> {
     let mut fabric = Fabric::default();
     let mut swept: Option<Instant> = None;
     let is_back = process::poll(limit, || {
@@ -178,7 +181,7 @@ fn wait(name: PortName, limit: Duration) -> Result<()> {
             .iter()
             .find(|it| it.iter().any(|it| it.name == name));
         let active = ends.iter().all(|end| end.status.state == PortState::Active);
-        if active || !subnet.is_some_and(|it| up::is_managed(it)) {
+        if active || !(remote_sm || subnet.is_some_and(|it| up::is_managed(it))) {
             return Ok(true);
         }
         if swept.is_none_or(|at| at.elapsed() >= SWEEP_INTERVAL) {

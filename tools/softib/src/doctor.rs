@@ -178,7 +178,7 @@ fn cause(fabric: &Fabric, port: &Port) -> String {
         let ber = noise.ber;
         format!("a bit-error rate of {ber} may be too high to train; run `softib link set {name} --ber 0`")
     } else if fabric.peer(port).is_none() {
-        "the machine at the far end does not answer, or has another FEC".to_owned()
+        "the machine at the far end does not answer; load softib there".to_owned()
     } else {
         "the two ends may enable no common speed or width; compare them with ibportstate".to_owned()
     }

@@ -105,6 +105,11 @@ impl Fabric {
         self.ports.get(&port.cable?.peer)
     }
 
+    /// Whether a cable leads to another machine.
+    pub(crate) fn leaves_machine(&self) -> bool {
+        self.cables().any(|(port, _)| self.peer(port).is_none())
+    }
+
     pub(crate) fn ports_of<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Port> {
         let from = PortName::new(node, 1).into_iter();
         let ports = from.flat_map(|first| self.ports.range(first..).map(|(_, port)| port));
@@ -120,11 +125,6 @@ impl Fabric {
     pub(crate) fn cables(&self) -> impl Iterator<Item = (&Port, Cable)> {
         let cabled = self.ports().filter_map(|port| Some((port, port.cable?)));
         cabled.filter(|(port, cable)| port.name < cable.peer || self.peer(port).is_none())
-    }
-
-    /// Those of [`Self::cables`] that have both ends in this machine.
-    pub(crate) fn local_cables(&self) -> impl Iterator<Item = (&Port, Cable)> {
-        self.cables().filter(|(port, _)| self.peer(port).is_some())
     }
 
     /// The groups of ports that switches and `usable` cables join. One with an HCA port starts

@@ -10,6 +10,7 @@ mod capture;
 mod doctor;
 mod fabric;
 mod ipoib;
+mod ivshmem;
 mod kernel;
 mod manager;
 mod process;
@@ -49,6 +50,8 @@ enum Command {
     /// Print or check a topology file
     #[command(subcommand)]
     Topology(topology::Command),
+    /// Join two QEMU guests with a cable, until interrupted
+    IvshmemServer(ivshmem::Args),
     /// Explain why something does not work
     Doctor,
 }
@@ -64,6 +67,7 @@ impl Command {
             Self::Capture(args) => capture::run(&args),
             Self::Sweep(args) => sweep::run(&args),
             Self::Topology(command) => command.run(),
+            Self::IvshmemServer(args) => ivshmem::serve(&args),
             Self::Doctor => doctor::run(),
         }
     }

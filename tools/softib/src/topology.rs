@@ -211,7 +211,9 @@ impl<'a> Reader<'a> {
     /// Gives the HCAs their ports' GUIDs, once every port line is known to name real ports.
     fn take_port_guids(&mut self) -> Result<()> {
         for End { number, node, line } in &self.ends {
-            let peer = line.peer.map(|(id, port)| (self.ids[id].0, port));
+            let peer = line
+                .peer
+                .and_then(|(id, port)| Some((self.ids.get(id)?.0, port)));
             for (end, guid) in [Some((*node, line.port)), peer].into_iter().zip(line.guids) {
                 let Some(((node, port), guid)) = end.zip(guid) else {
                     continue;
@@ -248,9 +250,14 @@ impl<'a> Reader<'a> {
         let Some((id, port)) = end.line.peer else {
             return Ok(None);
         };
-        let peer = self.ids.get(id);
-        let &(peer, _) = peer.with_context(|| format!("no node is named {id:?}"))?;
-        let far = self.port_name(peer, port)?;
+        let far = match self.ids.get(id) {
+            Some(&(peer, _)) => self.port_name(peer, port)?,
+            None if PortName::pci_device(id).is_some() => {
+                ensure!(port == 1, "{id} has no port {port}: expected 1");
+                PortName::new(id, port)?
+            }
+            None => bail!("no node is named {id:?}"),
+        };
         ensure!(near != far, "port {port} is cabled to itself");
         Ok(Some([near.min(far), near.max(far)]))
     }
@@ -296,6 +303,8 @@ impl<'a> Reader<'a> {
 
     fn finish(mut self) -> Result<Topology> {
         let has_hca = self.nodes.iter().any(|node| node.kind == Kind::Hca);
+        let mut peers = self.ends.iter().filter_map(|end| end.line.peer);
+        let leaves_machine = peers.any(|(id, _)| !self.ids.contains_key(id));
         ensure!(
             has_hca,
             "no Ca or Hca line: a fabric needs at least one HCA"
@@ -312,7 +321,10 @@ impl<'a> Reader<'a> {
             cables.insert(ends, settings);
         }
         self.take_port_guids()?;
-        self.guids.complete(&mut self.nodes);
+        // Only the module knows which GUIDs the other machines will leave to this one.
+        if !leaves_machine {
+            self.guids.complete(&mut self.nodes);
+        }
         let notes = self.notes.iter().map(|(note, (first, count))| match count {
             1 => format!("line {first}: {note}"),
             _ => format!("line {first} and {} more: {note}", count - 1),

@@ -26,6 +26,9 @@ pub(crate) struct Args {
     /// Start no subnet manager, and wait only for Init
     #[arg(long, conflicts_with = "opensm")]
     no_sm: bool,
+    /// Start no subnet manager, and wait for that of another machine
+    #[arg(long, conflicts_with_all = ["opensm", "no_sm"])]
+    remote_sm: bool,
     /// Give the ports' IPoIB interfaces consecutive addresses in a /16
     #[arg(long, value_name = "FIRST", num_args = 0..=1, require_equals = true, default_missing_value = "10.73.0.1")]
     ipoib: Option<Ipv4Addr>,
@@ -45,13 +48,17 @@ pub(crate) fn up(args: &Args) -> Result<()> {
         Some(topology) => build::fabric(topology, args.timeout)?,
         None => build_pair()?,
     }
+    // An opensm that finds its port down looks again only at its next sweep.
+    if Fabric::read()?.leaves_machine() {
+        wait(args.timeout, PortState::Init, false, &mut [])?;
+    }
     let mut starting = start_managers(args)?;
     let goal = if args.no_sm {
         PortState::Init
     } else {
         PortState::Active
     };
-    let fabric = wait(args.timeout, goal, &mut starting)?;
+    let fabric = wait(args.timeout, goal, args.remote_sm, &mut starting)?;
     let hcas = fabric
         .nodes
         .iter()
@@ -88,7 +95,7 @@ fn stop_managers() -> Result<()> {
 /// let it out of its multicast groups.
 fn remove_fabric() -> Result<()> {
     let fabric = Fabric::read()?;
-    for (port, _) in fabric.local_cables() {
+    for (port, _) in fabric.cables() {
         kernel::set("disconnect", port.name)?;
     }
     kernel::remove_nodes()
@@ -100,7 +107,7 @@ fn build_pair() -> Result<()> {
         stop_managers()?;
         remove_fabric()?;
     }
-    // A PCI device takes the pair's place.
+    // Where there are PCI devices, this gives their HCAs instead.
     if Fabric::read()?.nodes.is_empty() {
         kernel::set("pair", 1)?;
     }
@@ -111,7 +118,7 @@ fn build_pair() -> Result<()> {
 fn start_managers(args: &Args) -> Result<Vec<Starting>> {
     let fabric = Fabric::read()?;
     let mut subnets = fabric.subnets(|_| true);
-    subnets.retain(|subnet| subnet[0].kind == Kind::Hca && !args.no_sm);
+    subnets.retain(|subnet| subnet[0].kind == Kind::Hca && !args.no_sm && !args.remote_sm);
     for manager in Manager::all() {
         if subnets
             .iter()
@@ -137,7 +144,12 @@ pub(crate) fn is_managed(subnet: &[&Port]) -> bool {
 }
 
 /// Waits until the ports that a manager can reach are at `goal`, and other cabled ones at Init.
-fn wait(limit: Duration, goal: PortState, starting: &mut [Starting]) -> Result<Fabric> {
+fn wait(
+    limit: Duration,
+    goal: PortState,
+    remote_sm: bool,
+    starting: &mut [Starting],
+) -> Result<Fabric> {
     let (mut fabric, mut late) = (Fabric::default(), Vec::new());
     let all_there = process::poll(limit, || {
         starting.iter_mut().try_for_each(Starting::check)?;
@@ -146,7 +158,10 @@ fn wait(limit: Duration, goal: PortState, starting: &mut [Starting]) -> Result<F
         for subnet in fabric.subnets(Settings::plugged) {
             // A process that has only just started shows no command line yet.
             let is_starting = |port: &&Port| starting.iter().any(|it| it.port == port.name);
-            let goal = if subnet.iter().any(is_starting) || is_managed(&subnet) {
+            let goal = if subnet.iter().any(is_starting)
+                || is_managed(&subnet)
+                || remote_sm && subnet.iter().any(|port| fabric.peer(port).is_none())
+            {
                 goal
             } else {
                 PortState::Init

@@ -3,6 +3,7 @@
 //! The nodes of this machine, by name, and the cables between them.
 
 mod cable;
+mod outlet;
 
 use crate::{
     node::{switch, NodeRef},
@@ -33,6 +34,18 @@ pub(crate) struct Blueprint<'a> {
     pub(crate) description: &'a str,
 }
 
+impl<'a> Blueprint<'a> {
+    fn plain_hca(name: &'a str) -> Self {
+        Self {
+            name,
+            kind: Kind::Hca,
+            ports: 1,
+            guids: Guids::default(),
+            description: "",
+        }
+    }
+}
+
 pub(crate) struct Member {
     name: CString,
     pub(crate) node: NodeRef,
@@ -50,6 +63,7 @@ impl Member {
 /// Every node and cable. Changes are rare, and one lock covers them all.
 pub(crate) struct Topology {
     members: KVec<Member>,
+    outlets: KVec<outlet::Outlet>,
     has_pair: bool,
     host: verbs::Host,
     /// The fastest vector instructions for line coding.
@@ -62,7 +76,7 @@ pub(crate) type Fabric = Mutex<Topology>;
 pub(crate) struct Owner(Arc<Fabric>);
 
 impl Owner {
-    /// Creates a fabric that has the built-in pair.
+    /// Creates an empty fabric.
     pub(crate) fn new(module: &'static ThisModule) -> Result<Self> {
         let host = verbs::Host {
             module,
@@ -71,20 +85,19 @@ impl Owner {
         };
         let topology = Topology {
             members: KVec::new(),
+            outlets: KVec::new(),
             has_pair: false,
             host,
             unit: vector::fastest()?,
         };
-        let owner = Self(Arc::pin_init(new_mutex!(topology), GFP_KERNEL)?);
-        owner.lock().set_pair(true)?;
-        Ok(owner)
+        Ok(Self(Arc::pin_init(new_mutex!(topology), GFP_KERNEL)?))
     }
 
     pub(crate) fn share(&self) -> Arc<Fabric> {
         self.0.clone()
     }
 
-    fn lock(&self) -> MutexGuard<'_, Topology> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Topology> {
         self.0.lock()
     }
 }
@@ -132,7 +145,9 @@ impl Topology {
             let mut taken = self.members.iter().map(|member| member.guids);
             taken.all(|it| it.node != *guid && it.ports.iter().all(|it| it.0 >> 4 != guid.0 >> 4))
         };
-        Guids::own_range().find(is_free).ok_or(ENOSPC)
+        Guids::own_range(self.machine_id())
+            .find(is_free)
+            .ok_or(ENOSPC)
     }
 
     /// Makes a node with no cables, and returns its GUID.
@@ -145,6 +160,11 @@ impl Topology {
             description,
         } = *blueprint;
         PortName::check_node(name).map_err(invalid)?;
+        if PortName::pci_device(name).is_some() {
+            return Err(invalid(format_args!(
+                "{name}: such names are kept for PCI devices"
+            )));
+        }
         if self.position(name).is_some() {
             return Err(refuse(
                 EEXIST,
@@ -197,6 +217,7 @@ impl Topology {
 
     /// Removes a node and its cables, if it exists.
     pub(crate) fn remove(&mut self, name: &str) {
+        self.release_outlets(|port| port.node() == name);
         if let Some(member) = self
             .position(name)
             .and_then(|index| self.members.remove(index).ok())
@@ -206,11 +227,15 @@ impl Topology {
     }
 
     pub(crate) fn has_pair(&self) -> bool {
-        self.has_pair
+        self.has_pair || self.has_own_hcas()
     }
 
-    /// Adds or removes the built-in pair.
+    /// Adds or removes the built-in pair, or the HCAs of the PCI devices that take its place.
     pub(crate) fn set_pair(&mut self, wanted: bool) -> Result {
+        self.set_own_hcas(wanted)?;
+        if wanted && self.has_bound_outlets() {
+            return Ok(());
+        }
         if wanted && !self.has_pair {
             let others = self.members.len();
             if let Err(error) = self.add_pair() {
@@ -228,13 +253,7 @@ impl Topology {
 
     fn add_pair(&mut self) -> Result {
         for name in PAIR {
-            self.add(&Blueprint {
-                name,
-                kind: Kind::Hca,
-                ports: 1,
-                guids: Guids::default(),
-                description: "",
-            })?;
+            self.add(&Blueprint::plain_hca(name))?;
         }
         let [a, b] = PAIR.map(|name| PortName::new(name, 1).map_err(invalid));
         self.connect(&a?, &b?, &Settings::default())

@@ -163,7 +163,19 @@ fn is_wanted<E: Engine>(node: &Node<E>) -> bool {
 fn step<E: Engine>(node: &Node<E>, mut state: MutexGuard<'_, State<E>>, relay: &mut Relay) -> bool {
     node.wanted.store(false, SeqCst);
     let State { engine, sockets } = &mut *state;
-    let more = engine.step(softib_os::now(), sockets);
+    let now = softib_os::now();
+    for (port, socket) in (1..).zip(&mut *sockets) {
+        if let Some(event) = socket.poll(now) {
+            engine.with_link(port, |link| socket.follow(link, event));
+        }
+    }
+    let mut more = engine.step(now, sockets);
+    for remote in sockets.iter_mut().filter_map(Socket::remote) {
+        more = more || !remote.sleep();
+        if let Some(deadline) = remote.endpoint().deadline() {
+            node.wake_by(deadline);
+        }
+    }
     if let Some(deadline) = engine.deadline(sockets).filter(|_| !more) {
         node.wake_by(deadline);
     }

@@ -3,12 +3,12 @@
 //! softib: InfiniBand adapters, switches and cables made of software.
 //!
 //! The protocols live in pure crates. This crate gives them memory, time and a thread ([`node`]),
-//! joins them with cables ([`fabric`]), and shows them to `ib_core` ([`verbs`]) and to the
-//! administrator ([`configfs`], [`status`], [`capture`]).
+//! joins them with cables ([`fabric`]) that can leave the machine ([`ivshmem`]), and shows them to
+//! `ib_core` ([`verbs`]) and to the administrator ([`configfs`], [`status`], [`capture`]).
 //!
 //! # Lock order
 //!
-//! 1. The settings of a node in configfs, or a capture's port.
+//! 1. The settings of a node in configfs, a capture's port, or a PCI device.
 //! 2. The fabric.
 //! 3. One node. No thread ever holds two.
 //! 4. The handle of a verbs object, while its consumer's handler runs.
@@ -20,6 +20,7 @@
 mod capture;
 mod configfs;
 mod fabric;
+mod ivshmem;
 mod loopback;
 mod node;
 mod refusal;
@@ -50,6 +51,8 @@ struct Softib {
     #[pin]
     _capture: stream::Registration<capture::Session>,
     _status: report::File<status::Status>,
+    #[pin]
+    _ivshmem: ivshmem::Registration,
     fabric: fabric::Owner,
 }
 
@@ -57,6 +60,10 @@ impl kernel::InPlaceModule for Softib {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             fabric: fabric::Owner::new(module)?,
+            _ivshmem <- ivshmem::register(module, fabric.share()),
+            _: {
+                fabric.lock().set_pair(true)?;
+            },
             _status: status::register(fabric.share())?,
             _capture <- stream::Registration::new(c"softib-capture", fabric.share()),
             _configfs <- configfs::register(fabric.share()),

@@ -5,6 +5,7 @@
 use crate::{
     fabric::{Fabric, Member, Topology},
     node::Port,
+    socket::Plug,
 };
 use core::fmt;
 use kernel::{prelude::*, sync::Arc};
@@ -83,6 +84,17 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
+    fn write_peer(&self, out: &mut fmt::Formatter<'_>, plug: &Plug) -> fmt::Result {
+        match plug {
+            Plug::Local(plug) => {
+                let mut members = self.topology.members().iter();
+                let peer = members.find(|other| Arc::ptr_eq(&other.node, &plug.peer));
+                write!(out, "{}:{}", peer.ok_or(fmt::Error)?.name(), plug.peer_port)
+            }
+            Plug::Remote(plug) => write!(out, "pci{}:1", plug.outlet),
+        }
+    }
+
     fn write(&self, out: &mut fmt::Formatter<'_>, port: &Port<'_>) -> fmt::Result {
         let (name, number) = (self.member.name(), self.number);
         let (lid, guid) = (port.lid.0, self.identity.port_guid(number));
@@ -91,14 +103,11 @@ impl Line<'_> {
             "port {name}:{number} lid={lid} guid={guid} {}",
             port.link.status()
         )?;
-        if let Some((plug, settings)) = port.socket.plug.as_ref().zip(port.link.cable()) {
-            let peer = self
-                .topology
-                .members()
-                .iter()
-                .find(|other| Arc::ptr_eq(&other.node, &plug.peer));
-            let (peer, peer_port) = (peer.ok_or(fmt::Error)?.name(), plug.peer_port);
-            writeln!(out, "cable {name}:{number} {peer}:{peer_port} {settings}")?;
+        if let Some((plug, settings)) = port.socket.plug.as_ref().zip(port.socket.cable(port.link))
+        {
+            write!(out, "cable {name}:{number} ")?;
+            self.write_peer(out, plug)?;
+            writeln!(out, " {settings}")?;
         }
         port.link
             .faults()

@@ -51,7 +51,7 @@ impl Registry {
 
     /// Gives each missing GUID the module's default or, if that is taken, one of softib's own.
     pub(super) fn complete(&self, nodes: &mut [Node]) {
-        let mut spare = Guids::own_range()
+        let mut spare = Guids::own_range(0)
             .filter(|it| !self.nodes.contains_key(it) && !self.ports.contains_key(it));
         let mut spare = || spare.next().expect("the range is larger than any file");
         let mut taken: HashSet<_> = self.ports.keys().copied().chain([MISSING]).collect();

@@ -181,3 +181,16 @@ fn generated_files_read_back() {
     }
     assert!(fat_tree(80, Some(2), None).generate().is_err());
 }
+
+#[test]
+fn a_cable_can_lead_to_a_pci_device() {
+    let topology = parse("Ca 1 \"host\"\n[1] \"pci2\"[1] ber=1e-9\n");
+    let want = cable("pci2:1", "softib0:1", "ber=1e-9");
+    assert_eq!(topology.cables, BTreeMap::from([want]));
+    assert_eq!(topology.nodes[0].guids, Guids::default());
+    let error = Topology::parse(b"Ca 1 \"host\"\n[1] \"pci2\"[2]").unwrap_err();
+    assert_eq!(
+        format!("{error:#}"),
+        "line 2: pci2 has no port 2: expected 1"
+    );
+}

@@ -46,14 +46,15 @@ pub(super) fn fabric(wanted: &Topology, limit: Duration) -> Result<()> {
     Err(refusal.context(format!("cannot build the fabric, and {outcome}")))
 }
 
-/// This machine's nodes, and the cables between them.
+/// This machine's nodes, and their cables.
 fn running() -> Result<Topology> {
     let fabric = Fabric::read()?;
-    let local = fabric.local_cables();
+    let cables = fabric.cables().map(|(port, cable)| {
+        let ends = [port.name.min(cable.peer), port.name.max(cable.peer)];
+        (ends, cable.settings)
+    });
     Ok(Topology {
-        cables: local
-            .map(|(port, cable)| ([port.name, cable.peer], cable.settings))
-            .collect(),
+        cables: cables.collect(),
         nodes: fabric.nodes,
         notes: Vec::new(),
     })
@@ -122,7 +123,9 @@ impl Earlier {
     fn rebuild(&self, limit: Duration) -> Result<()> {
         if self.pair {
             kernel::set("pair", 1)?;
-            kernel::set("disconnect", "softib0:1")?;
+            for (port, _) in Fabric::read()?.cables() {
+                kernel::set("disconnect", port.name)?;
+            }
         }
         create(&self.topology)?;
         let fabric = Fabric::read()?;
@@ -132,6 +135,6 @@ impl Earlier {
             .iter()
             .map(start)
             .collect::<Result<Vec<_>>>()?;
-        wait(limit, PortState::Active, &mut starting).map(drop)
+        wait(limit, PortState::Active, false, &mut starting).map(drop)
     }
 }

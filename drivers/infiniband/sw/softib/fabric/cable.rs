@@ -4,58 +4,77 @@
 
 use super::Topology;
 use crate::{
-    node::{NodeRef, Port},
+    node::NodeRef,
     refusal::{invalid, refuse},
-    socket::Plug,
+    socket::{Local, Plug},
 };
 use kernel::prelude::*;
 use softib_link::{PortName, Rule, Settings};
-use softib_os::vector::Unit;
 
 impl Topology {
-    /// Joins two ports that have no cable.
+    /// Joins two ports that have no cable. One may stand for a PCI device.
     pub(crate) fn connect(&mut self, a: &PortName, b: &PortName, settings: &Settings) -> Result {
         if a == b {
             return Err(invalid(format_args!(
                 "{a}: a cable needs two different ports"
             )));
         }
-        let ends = [(self.find(a)?, a), (self.find(b)?, b)];
-        for (node, name) in ends {
-            if node.with_port(name.port(), |port| port.socket.plug.is_some())? {
-                return Err(refuse(EBUSY, format_args!("{name} has a cable already")));
+        for (port, far) in [(a, b), (b, a)] {
+            if PortName::pci_device(far.node()).is_some() {
+                return self.connect_outlet(port, far, settings);
             }
         }
+        let ends = [(self.check_free(a)?, a), (self.check_free(b)?, b)];
         let [end_a, end_b] = ends.map(|(node, name)| (node.clone(), name.port()));
-        for ((node, name), plug) in ends.into_iter().zip(Plug::pair(end_a, end_b)?) {
+        for ((node, name), plug) in ends.into_iter().zip(Local::pair(end_a, end_b)?) {
             node.with_port(name.port(), |port| {
-                port.socket.plug = Some(plug);
-                apply(port, settings, self.unit);
+                port.socket.plug = Some(Plug::Local(plug));
+                port.socket.set_cable(port.link, settings, self.unit);
             })?;
         }
         ends.iter().for_each(|(node, _)| node.schedule());
         Ok(())
     }
 
+    /// The node that has the port `name`, unless that has a cable.
+    pub(super) fn check_free(&self, name: &PortName) -> Result<&NodeRef> {
+        let node = self.find(name)?;
+        if self.has_outlet(name)
+            || node.with_port(name.port(), |port| port.socket.plug.is_some())?
+        {
+            return Err(refuse(EBUSY, format_args!("{name} has a cable already")));
+        }
+        Ok(node)
+    }
+
     /// Removes the cable of a port.
     pub(crate) fn disconnect(&mut self, name: &PortName) -> Result {
-        pull(self.find(name)?, name.port()).ok_or_else(|| no_cable(name))
+        if pull(self.find(name)?, name.port()).is_none() && !self.has_outlet(name) {
+            return Err(no_cable(name));
+        }
+        self.release_outlets(|port| port == name);
+        Ok(())
     }
 
     /// Changes the settings of a port's cable by `words`, wholly or not at all.
     pub(crate) fn change_cable(&mut self, name: &PortName, words: &str) -> Result {
         let node = self.find(name)?;
         let cable = node.with_port(name.port(), |port| {
-            let plug = port.socket.plug.as_ref()?;
-            Some((*port.link.cable()?, plug.peer.clone(), plug.peer_port))
+            let peer = match port.socket.plug.as_ref()? {
+                Plug::Local(plug) => Some((plug.peer.clone(), plug.peer_port)),
+                Plug::Remote(_) => None,
+            };
+            Some((*port.socket.cable(port.link)?, peer))
         })?;
-        let (settings, peer, peer_port) = cable.ok_or_else(|| no_cable(name))?;
+        let (settings, peer) = cable.ok_or_else(|| no_cable(name))?;
         let settings = settings.updated(words).map_err(invalid)?;
-        let ends = [(node, name.port()), (&peer, peer_port)];
-        for (node, port) in ends {
-            node.with_port(port, |port| apply(port, &settings, self.unit))?;
+        let ends = [Some((node.clone(), name.port())), peer];
+        for (node, port) in ends.iter().flatten() {
+            node.with_port(*port, |port| {
+                port.socket.set_cable(port.link, &settings, self.unit)
+            })?;
         }
-        ends.iter().for_each(|(node, _)| node.schedule());
+        ends.iter().flatten().for_each(|(node, _)| node.schedule());
         Ok(())
     }
 
@@ -89,18 +108,6 @@ fn no_cable(name: &PortName) -> Error {
     refuse(ENOLINK, format_args!("{name} has no cable"))
 }
 
-fn apply(port: Port<'_>, settings: &Settings, unit: Unit) {
-    if let Some(plug) = &port.socket.plug {
-        port.link.plug(softib_os::now(), settings, plug.end);
-        // Saving the vector registers would cost an ideal cable more than all its other work.
-        port.socket.unit = if settings.coding() {
-            unit
-        } else {
-            Unit::SCALAR
-        };
-    }
-}
-
 /// Removes a port's cable from both its ends, if it has one.
 pub(super) fn pull(node: &NodeRef, port: u8) -> Option<()> {
     let unplug = |node: &NodeRef, port| {
@@ -111,6 +118,8 @@ pub(super) fn pull(node: &NodeRef, port: u8) -> Option<()> {
         node.schedule();
         plug.ok()?
     };
-    let plug = unplug(node, port)?;
-    unplug(&plug.peer, plug.peer_port).map(drop)
+    match unplug(node, port)? {
+        Plug::Local(plug) => unplug(&plug.peer, plug.peer_port).map(drop),
+        Plug::Remote(_) => Some(()),
+    }
 }

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The PCI driver for QEMU's `ivshmem-doorbell`, which is one end of a cable to another machine.
+
+use crate::{fabric::Fabric, node::NodeRef};
+use kernel::{
+    device::Core,
+    io::Io,
+    irq::{self, IrqReturn},
+    new_spinlock_irq, pci,
+    prelude::*,
+    sync::{Arc, SpinLockIrq},
+};
+use softib_ivshmem::{Header, HeaderError, Memory, Side, MEMORY_BYTES};
+use softib_os::pci::{handle_msix, Operations, SharedBar};
+
+const NAME: &CStr = c"softib";
+
+const REGISTERS_BAR: u32 = 0;
+const MEMORY_BAR: u32 = 2;
+
+/// The register that holds this machine's peer ID.
+const POSITION: usize = 8;
+/// The register that interrupts a peer: its ID in the upper half, and a vector in the lower.
+const DOORBELL: usize = 12;
+const REGISTERS_BYTES: usize = 16;
+
+kernel::pci_device_table!(
+    IDS,
+    (),
+    [(
+        pci::DeviceId::from_id(pci::Vendor::REDHAT_QUMRANET, 0x1110),
+        ()
+    )]
+);
+
+pub(crate) type Registration = softib_os::pci::Registration<Binding>;
+
+pub(crate) fn register(
+    module: &'static ThisModule,
+    fabric: Arc<Fabric>,
+) -> impl PinInit<Registration, Error> {
+    Registration::new(NAME, module, fabric)
+}
+
+/// A device whose memory is a cable that this driver understands.
+#[pin_data]
+pub(crate) struct Device {
+    pub(crate) side: Side,
+    pub(crate) header: Header,
+    memory: SharedBar,
+    registers: pci::DevresBar<REGISTERS_BYTES>,
+    /// The node that an interrupt wakes.
+    #[pin]
+    node: SpinLockIrq<Option<NodeRef>>,
+}
+
+impl Device {
+    fn new(pci: &pci::Device<Core<'_>>, memory: SharedBar, header: Header) -> Result<Arc<Self>> {
+        let registers = pci.iomap_region_sized::<REGISTERS_BYTES>(REGISTERS_BAR, NAME)?;
+        let id = registers.read32(POSITION);
+        let Some(side) = Side::new(id) else {
+            dev_err!(pci, "this is peer {}, but a cable has peers 0 and 1\n", id);
+            return Err(EINVAL);
+        };
+        let registers = registers.into_devres()?;
+        let device = pin_init!(Self {
+            side,
+            header,
+            memory,
+            registers,
+            node <- new_spinlock_irq!(None),
+        });
+        let device = Arc::pin_init(device, GFP_KERNEL)?;
+        // An MSI-X interrupt is a write by the device.
+        pci.set_master();
+        handle_msix(pci, NAME, Interrupt(device.clone()))?;
+        Ok(device)
+    }
+
+    /// Lends the memory to `f`, which must not sleep, unless the device has gone.
+    #[inline]
+    pub(crate) fn with_memory<R>(&self, f: impl FnOnce(Memory<'_>) -> R) -> Option<R> {
+        self.memory.with(|words| Memory::new(words).map(f))?
+    }
+
+    pub(crate) fn interrupt_peer(&self) {
+        if let Some(registers) = self.registers.try_access() {
+            registers.write32((self.side.other() as u32) << 16, DOORBELL);
+        }
+    }
+
+    /// Has interrupts wake `node`.
+    pub(crate) fn set_node(&self, node: Option<NodeRef>) {
+        let previous = core::mem::replace(&mut *self.node.lock(), node);
+        // Outside the lock, as dropping a node may sleep.
+        drop(previous);
+    }
+}
+
+struct Interrupt(Arc<Device>);
+
+impl irq::Handler for Interrupt {
+    fn handle(&self) -> IrqReturn {
+        if let Some(node) = &*self.0.node.lock() {
+            node.schedule();
+        }
+        IrqReturn::Handled
+    }
+}
+
+/// A device's place in the fabric.
+pub(crate) struct Binding {
+    fabric: Arc<Fabric>,
+    outlet: usize,
+}
+
+impl Operations for Binding {
+    type Owner = Arc<Fabric>;
+    const ID_TABLE: pci::IdTable<()> = &IDS;
+
+    fn probe(fabric: &Arc<Fabric>, pci: &pci::Device<Core<'_>>) -> Result<Self> {
+        let memory = SharedBar::new(pci, MEMORY_BAR, MEMORY_BYTES, NAME)?;
+        let device = match memory.with(Header::read).ok_or(ENODEV)? {
+            Ok(header) => Some(Device::new(pci, memory, header)?),
+            Err(HeaderError::Foreign) => return Err(ENODEV),
+            Err(error) => {
+                dev_err!(
+                    pci,
+                    "{}: the link stays down\n",
+                    core::format_args!("{error}")
+                );
+                None
+            }
+        };
+        let outlet = fabric.lock().add_outlet(pci.as_ref().name(), device)?;
+        dev_info!(pci, "this is pci{}\n", outlet);
+        Ok(Self {
+            fabric: fabric.clone(),
+            outlet,
+        })
+    }
+}
+
+impl Drop for Binding {
+    fn drop(&mut self) {
+        self.fabric.lock().remove_outlet(self.outlet);
+    }
+}
