@@ -131,10 +131,10 @@ fn start_managers(args: &Args) -> Result<Vec<Starting>> {
         }
     }
     subnets.retain(|subnet| !is_managed(subnet));
-    subnets
-        .iter()
-        .map(|subnet| Starting::new(manager::place(subnet)?, &args.opensm))
-        .collect()
+    let ports = subnets.iter().map(|subnet| manager::place(subnet));
+    let start = |port| Starting::new(port, &args.opensm);
+    let ports = ports.collect::<Result<Vec<_>>>()?;
+    ports.into_iter().map(start).collect()
 }
 
 pub(crate) fn is_managed(subnet: &[&Port]) -> bool {
