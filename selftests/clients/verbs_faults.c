@@ -200,9 +200,16 @@ static struct pair start_endless_rnr(void)
 static void endless_rnr_lets_others_run_and_delivers(void)
 {
 	struct pair stalled = start_endless_rnr(), other = pair_open((struct shape){ 0 });
+	const double began = seconds();
+	const uint64_t naks = port_counter(&stalled.b, "rnr_naks_sent");
 
 	for (int i = 0; i < 100; i++)
 		expect_traffic(&other);
+	expect_no_completion(stalled.a.cq);
+	const uint64_t tries = port_counter(&stalled.b, "rnr_naks_sent") - naks;
+
+	/* The sender backs off from the 10 us that it was told, and so leaves the CPU alone. */
+	CHECK(tries <= 10 + (seconds() - began) / 5e-3);
 	post_recv(&stalled.b, 2, 0, 8);
 	expect_completion(stalled.b.cq, 2, IBV_WC_SUCCESS);
 	expect_completion(stalled.a.cq, 1, IBV_WC_SUCCESS);
