@@ -11,6 +11,8 @@ make bench     softib against Soft-RoCE and Soft-iWARP; CELL=fabric is for scale
                  CELL=text PEERS=softib,uncoded,rxe,siw QUICK=yes
 make fuzz      fuzz each parser for ten minutes
                  TARGET=name SECONDS=n
+make soak      a million simulated schedules, then faults in a guest for 30 minutes
+                 SECONDS=n
 make lint      rustfmt, clippy and shellcheck
 make shell     the toolchain, outside any guest: runs CMD, or else a shell
 make           the module, provider and command, for Debian's kernel
@@ -37,7 +39,7 @@ export SOFTIB_OUT := $(SOFTIB_CACHE)/checkout-$(shell pwd -P | sha256sum | cut -
 rig := tools/rig/launch
 build := $(MAKE) --no-print-directory -f tools/rig/build.mk OUT="$$SOFTIB_OUT$(if $(KDIR),/native)"
 
-.PHONY: all run test vm bench fuzz lint shell install clean help
+.PHONY: all run test vm bench fuzz soak lint shell install clean help
 
 all:
 ifdef KDIR
@@ -51,6 +53,13 @@ run:
 
 test vm bench fuzz lint:
 	@tools/rig/enter guest $(rig) $@
+
+soak:
+	@tools/rig/enter guest env SOFTIB_SCHEDULES=1000000 \
+		cargo test --quiet --package softib-transport schedules_match_the_model
+	@seconds=$${RIG_SECONDS:-1800}; RIG_KERNEL=debug RIG_TIMEOUT=$$((seconds + 3600)) \
+		RIG_CMD="KERNEL=debug SOAK_SECONDS=$$seconds SOAK_RELOADS=$$((seconds / 18)) /rig/selftests/soak.sh" \
+		tools/rig/enter guest $(rig) vm
 
 shell:
 	@tools/rig/enter guest bash -c "$${RIG_CMD:-bash}"
