@@ -21,7 +21,7 @@ pub(crate) struct Request {
 impl Request {
     pub(crate) fn valid(&self, last_reply: &Mad) -> Mad {
         let (low, middle, high) = self.modifier;
-        let modifier = u64::from(high) << 16 | u64::from(middle) << 8 | u64::from(low);
+        let modifier = (u64::from(high) << 16) | (u64::from(middle) << 8) | u64::from(low);
         let attribute = *pick(&ATTRIBUTES, self.attribute);
         if self.set {
             let [class, attribute, modifier] =

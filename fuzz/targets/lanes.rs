@@ -73,7 +73,11 @@ fn run(mode: Mode, vector: Vector<'static>, steps: &[Step]) -> (Vec<Vec<u8>>, Co
     let frames = Vec::from_iter(steps.iter().take(16).flat_map(|it| take(&mut cable, it)));
     assert!(frames.iter().all(|frame| frame.len() <= MAX_FRAME_BYTES));
 
-    cable.impair(Impairments::NONE);
+    if steps.iter().any(|it| matches!(it, Step::Impair { .. })) {
+        // As the link layer does. Bursts shorter than the old skew would not show that it changed.
+        cable.impair(Impairments::NONE);
+        cable.ports[0].recover(cable.now);
+    }
     let probe = [vec![7; 100]];
     let heals = (0..50).any(|_| {
         cable.run(100);

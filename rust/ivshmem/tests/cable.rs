@@ -2,109 +2,18 @@
 
 //! Two ends on one memory, each of which runs only when it is interrupted or has a deadline.
 
+mod machine;
+
 use std::{
-    sync::{
-        atomic::{AtomicU64, Ordering::SeqCst},
-        mpsc,
-    },
+    sync::{atomic::Ordering::SeqCst, mpsc},
     thread,
     time::Duration,
 };
 
+use machine::*;
 use rand::{rngs::SmallRng, Rng, SeedableRng};
 use softib_ivshmem::*;
 use softib_link::{Settings, BURST_BYTES};
-
-/// Words of a side's area, as the manual gives them.
-const REVISION: usize = 2;
-const PRODUCED: usize = 8;
-const CONSUMED: usize = 16;
-const TEXT: usize = 32;
-const FIRST_LENGTH: usize = 512;
-
-fn words() -> Vec<AtomicU64> {
-    let words = Header { cable: 7 }.to_words().into_iter();
-    let words = words.chain(std::iter::repeat(0)).take(MEMORY_BYTES / 8);
-    words.map(AtomicU64::new).collect()
-}
-
-fn word(words: &[AtomicU64], side: Side, index: usize) -> &AtomicU64 {
-    &words[side.generation_offset() / 8 + index]
-}
-
-struct Machine<'a> {
-    memory: Memory<'a>,
-    end: Endpoint,
-    buffer: Box<Buffer>,
-    events: Vec<Event>,
-    /// The first word and the length of each burst.
-    received: Vec<(u64, usize)>,
-}
-
-impl<'a> Machine<'a> {
-    fn new(words: &'a [AtomicU64], side: Side, random: u64) -> Self {
-        let memory = Memory::new(words).unwrap();
-        Self {
-            memory,
-            end: Endpoint::attach(memory, side, random),
-            buffer: vec![0; BURST_BYTES / 8].try_into().unwrap(),
-            events: Vec::new(),
-            received: Vec::new(),
-        }
-    }
-
-    fn start_turn(&mut self, now: u64) {
-        self.events.extend(self.end.poll(self.memory, now));
-        while let Some(burst) = self.end.receive(self.memory, &mut self.buffer) {
-            let len = burst.len();
-            self.received.push((self.buffer[0], len));
-        }
-    }
-
-    fn work(&mut self, now: u64) {
-        self.start_turn(now);
-        while !self.end.sleep(self.memory) {
-            self.start_turn(now);
-        }
-    }
-
-    fn send(&mut self, now: u64, first: u64, len: usize) -> bool {
-        self.buffer[0] = first;
-        self.end.send(self.memory, now, &self.buffer, len)
-    }
-
-    fn rings(&mut self) -> bool {
-        self.end.take_doorbell(self.memory)
-    }
-
-    fn set(&mut self, settings: &str) {
-        (self.end).set_settings(self.memory, settings.parse().unwrap());
-    }
-}
-
-/// Delivers interrupts until there are none.
-fn settle<'a>(a: &mut Machine<'a>, b: &mut Machine<'a>, now: u64) {
-    for _ in 0..20 {
-        match (a.rings(), b.rings()) {
-            (false, false) => return,
-            (to_b, to_a) => {
-                let woken = [to_b.then_some(&mut *b), to_a.then_some(&mut *a)];
-                woken.into_iter().flatten().for_each(|it| it.work(now));
-            }
-        }
-    }
-    panic!("the interrupts never end");
-}
-
-fn joined(words: &[AtomicU64]) -> (Machine<'_>, Machine<'_>) {
-    let mut a = Machine::new(words, Side::A, 100);
-    let mut b = Machine::new(words, Side::B, 200);
-    settle(&mut a, &mut b, 0);
-    for machine in [&mut a, &mut b] {
-        assert_eq!(std::mem::take(&mut machine.events), [Event::Joined]);
-    }
-    (a, b)
-}
 
 #[test]
 fn only_softibs_header_of_this_version_is_accepted() {

@@ -7,6 +7,7 @@
 
 use rand::{rngs::SmallRng, seq::IndexedRandom, Rng};
 use softib_mgmt::Mad;
+use softib_simd::Vector;
 
 /// A field's offset and width in bits, from the start of the MAD.
 pub(crate) type Field = (usize, usize);
@@ -129,9 +130,13 @@ pub(crate) fn rubbish(rng: &mut SmallRng) -> Mad {
 
 /// What a link borrows at `now`.
 pub(crate) fn context(now: u64, buffers: &mut softib_link::Buffers) -> softib_link::Context<'_> {
+    thread_local! {
+        /// Detection is slow in a virtual machine.
+        static VECTOR: Vector<'static> = Vector::detect();
+    }
     softib_link::Context {
         now,
-        vector: softib_simd::Vector::detect(),
+        vector: VECTOR.with(|vector| *vector),
         buffers,
         sink: None,
     }

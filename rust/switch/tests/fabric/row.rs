@@ -7,7 +7,7 @@
 //!  host 1 -2[          ]      [          ]      [          ]2- host 3
 //! ```
 //!
-//! Host N has LID N + 1, and switch N has LID N + 10. The fuzz targets use the row too.
+//! Host N has LID N + 1, and switch N has LID N + 10.
 
 use crate::harness::{Fabric, Socket, MILLISECOND, SECOND};
 use crate::manager::*;
@@ -161,7 +161,7 @@ impl Fabric {
         for host in 0..4 {
             self.set_cable(Socket::Host(host), "plugged=off");
         }
-        for switch in 0..2 {
+        for switch in 0..self.switches.len() - 1 {
             self.set_cable(Socket::Switch(switch, EAST), "plugged=off");
         }
         self.run(60 * SECOND);
