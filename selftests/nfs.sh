@@ -8,6 +8,7 @@
 . "${0%/*}/lib/ip.sh"
 
 readonly TREE=/run/nfs/tree EXPORT=/run/nfs/export MOUNT=/run/nfs/mount NFS_PORT=20049
+limit=180
 
 # Sizes on both sides of what NFS sends inline, of a page, and of its largest transfer.
 make_tree() {
