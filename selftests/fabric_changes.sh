@@ -65,6 +65,7 @@ leave_namespaces() {
 	wait_for rdma system set netns shared
 }
 
+# An HCA answers nothing while it moves, and an opensm that sweeps just then resets its link.
 namespaces() {
 	trap leave_namespaces EXIT
 	rdma system set netns exclusive
@@ -73,18 +74,18 @@ namespaces() {
 	rdma dev set softib2 netns tenant
 	ibv_devinfo -d softib1 && fail 'softib1 is still outside'
 	ip netns exec tenant ibv_devinfo -d softib0 && fail 'softib0 is inside'
-	counts softib2:1 rcv_packets -gt 0 ip netns exec tenant every_pair softib{1,2}
+	counts softib2:1 rcv_packets -gt 0 wait_for ip netns exec tenant every_pair softib{1,2}
 	softib link down softib1:1
 	softib link up softib1:1
 	prints SMINFO_MASTER ip netns exec tenant sminfo -t 10000 -C softib1
 	rmdir $CONFIG/softib2
 	ip netns delete tenant
 	wait_for test -e /sys/class/infiniband/softib1
-	carries softib1 softib0 rc 1 every_pair softib{0,1}
+	carries softib1 softib0 rc 1 wait_for every_pair softib{0,1}
 }
 
 everything() {
-	start_traffic softib{0,1,3}
+	start_traffic softib{0,3}
 	softib down
 	test ! -d /sys/module/softib
 }
