@@ -6,7 +6,8 @@ make test      lint, host tests, KUnit and the selftests
                  TEST=name KERNEL=stock|debug CASE=text
 make vm        a guest with the fabric up: runs CMD, or else a shell
                  CMD='...' SHARE=dir TOPOLOGY=file KERNEL=debug FABRIC=none
-                 TIMEOUT=seconds CPUS=n MEMORY=MiB BUILD=no|module,tools,clients
+                 GUESTS=n TIMEOUT=seconds CPUS=n MEMORY=MiB
+                 BUILD=no|module,tools,clients
 make bench     softib against Soft-RoCE and Soft-iWARP; CELL=fabric is for scale
                  CELL=text PEERS=softib,uncoded,rxe,siw QUICK=yes
 make fuzz      fuzz each parser for ten minutes
@@ -25,7 +26,7 @@ Downloads and build output go to $(SOFTIB_CACHE); SOFTIB_CACHE moves them.
 endef
 
 # These reach the rig exactly as typed: make expands no $ in them.
-options := BUILD CASE CELL CMD CPUS FABRIC KERNEL MEMORY PEERS QUICK SECONDS SHARE TARGET TEST TIMEOUT TOPOLOGY
+options := BUILD CASE CELL CMD CPUS FABRIC GUESTS KERNEL MEMORY PEERS QUICK SECONDS SHARE TARGET TEST TIMEOUT TOPOLOGY
 given := $(foreach name,$(options),$(if $(filter command,$(origin $(name))),$(name)))
 $(foreach name,$(given),$(eval export RIG_$(name) := $$(value $(name))))
 unexport $(options)

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
 //! `make bench`: stock perftest on softib and its rivals, in turns, and then the cost of
-//! large fabrics, in one boot.
+//! large fabrics, in one boot. Then perftest between two guests.
 
 mod cell;
+mod guests;
 mod peer;
 mod scale;
 mod table;
@@ -15,10 +16,11 @@ use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args};
 use xshell::{cmd, Shell};
 
+use crate::cluster::Plan;
 use crate::guest::{Guest, Job};
 use crate::kernel::Flavour;
 use crate::products::{self, Variant};
-use crate::Common;
+use crate::{pair, Common};
 use cell::Cell;
 use peer::Peer;
 use table::Samples;
@@ -41,6 +43,14 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    fn rounds(&self) -> usize {
+        if self.quick {
+            1
+        } else {
+            ROUNDS
+        }
+    }
+
     /// The chosen cells of perftest, and sizes of fabric.
     fn cells(&self) -> Result<(Vec<Cell>, Vec<u32>)> {
         let (mut cells, mut sizes) = (cell::all(), scale::SIZES.to_vec());
@@ -62,9 +72,27 @@ impl Options {
 
 /// The host's half.
 pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
-    options.cells()?;
+    let (mut between, sizes) = options.cells()?;
+    let in_one_guest = !sizes.is_empty() || between.iter().any(|cell| !cell.between_guests);
+    between.retain(|cell| cell.between_guests);
     let products = products::build(Variant::Plain(Flavour::Stock), &common.build)?;
-    let guest = Guest::new(&products, &[&products.kernel.siw()?])?;
+    let plan = Plan {
+        more_modules: &[&products.kernel.siw()?],
+        ..Plan::new(&products, common.machine, 2)
+    };
+    let status = if in_one_guest {
+        run_alone(&plan, options)?
+    } else {
+        0
+    };
+    if !between.is_empty() {
+        guests::measure(plan, &between, &options.peers, options.rounds())?;
+    }
+    Ok(status)
+}
+
+fn run_alone(plan: &Plan<'_>, options: &Options) -> Result<u8> {
+    let guest = Guest::new(plan.products, plan.more_modules)?;
     let peers: Vec<_> = options.peers.iter().map(|peer| peer.name()).collect();
     let script = format!(
         "rig guest-bench --cell={} --peers={} --quick={}",
@@ -77,22 +105,37 @@ pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
         silence_limit: Some(SILENCE_LIMIT),
         ..Job::default()
     };
-    guest.run(common.machine, &job)
+    guest.run(plan.machine, &job)
 }
 
 /// The guest's half.
 pub(crate) fn measure(options: &Options) -> Result<()> {
     let sh = Shell::new()?;
-    let rounds = if options.quick { 1 } else { ROUNDS };
+    let rounds = options.rounds();
     println!(
         "Linux {}, {} CPUs: {}\nMedians of {rounds}, ± half their range.",
         cmd!(sh, "uname -r").read()?,
         cmd!(sh, "nproc").read()?,
         cmd!(sh, "sed -n 's/^model name.*: //p;T;q' /proc/cpuinfo").read()?,
     );
-    let (cells, sizes) = options.cells()?;
+    let (mut cells, sizes) = options.cells()?;
+    cells.retain(|cell| !cell.between_guests);
     if !cells.is_empty() {
-        compare(&sh, &cells, &options.peers, rounds)?;
+        Peer::create(&sh, &options.peers)?;
+        compare(
+            &cells,
+            &options.peers,
+            rounds,
+            |cell, peer, transport, port| {
+                peer.select(&sh)?;
+                let words = cell.command(transport, port);
+                let words = Vec::from_iter(words.iter().map(String::as_str));
+                let [server, client] = peer.options();
+                let server = [&words, server].concat();
+                let client = [&words, client, &[peer.address()]].concat();
+                cell.read(&pair::run(port, &server, &client)?)
+            },
+        )?;
     }
     if !sizes.is_empty() {
         scale::measure(&sh, &sizes, rounds)?;
@@ -100,8 +143,13 @@ pub(crate) fn measure(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn compare(sh: &Shell, cells: &[Cell], peers: &[Peer], rounds: usize) -> Result<()> {
-    Peer::create(sh, peers)?;
+/// Prints a table. `sample` runs perftest once, with a transport and a TCP port.
+fn compare(
+    cells: &[Cell],
+    peers: &[Peer],
+    rounds: usize,
+    mut sample: impl FnMut(&Cell, Peer, &str, u16) -> Result<f64>,
+) -> Result<()> {
     println!(
         "A ratio above 1 beats the better of rxe and siw, which run RC in the XRC cells.\n\n{}",
         table::header(peers)
@@ -116,7 +164,9 @@ fn compare(sh: &Shell, cells: &[Cell], peers: &[Peer], rounds: usize) -> Result<
         for _ in 0..rounds {
             for (peer, samples) in &mut results {
                 port += 1;
-                take_sample(sh, cell, *peer, port, samples);
+                take_sample(cell, *peer, samples, |transport| {
+                    sample(cell, *peer, transport, port)
+                });
             }
         }
         failures += results
@@ -129,7 +179,12 @@ fn compare(sh: &Shell, cells: &[Cell], peers: &[Peer], rounds: usize) -> Result<
     Ok(())
 }
 
-fn take_sample(sh: &Shell, cell: &Cell, peer: Peer, port: u16, samples: &mut Samples) {
+fn take_sample(
+    cell: &Cell,
+    peer: Peer,
+    samples: &mut Samples,
+    sample: impl FnOnce(&str) -> Result<f64>,
+) {
     let Samples::Taken(values) = samples else {
         return;
     };
@@ -137,10 +192,7 @@ fn take_sample(sh: &Shell, cell: &Cell, peer: Peer, port: u16, samples: &mut Sam
         *samples = Samples::Unsupported;
         return;
     };
-    match peer
-        .select(sh)
-        .and_then(|()| cell.measure(peer, transport, port))
-    {
+    match sample(transport) {
         Ok(value) => values.push(value),
         Err(error) => {
             eprintln!("{} on {}: {error:#}", cell.name(), peer.name());

@@ -38,6 +38,29 @@ pub(crate) struct Guest {
     kernel: PathBuf,
     payload: TempDir,
     results: PathBuf,
+    /// More arguments for QEMU.
+    pub(crate) devices: Vec<String>,
+}
+
+/// A guest that has been started.
+pub(crate) struct Boot {
+    pub(crate) qemu: Qemu,
+    stdout: File,
+    stderr: File,
+    last_output: Instant,
+}
+
+impl Boot {
+    /// Passes on the job's new output, and returns whether the guest still runs.
+    pub(crate) fn tend(&mut self) -> Result<bool> {
+        let running = self.qemu.is_running()?;
+        if io::copy(&mut self.stdout, &mut io::stdout())? > 0 {
+            self.last_output = Instant::now();
+        }
+        io::stdout().flush()?;
+        io::copy(&mut self.stderr, &mut io::stderr())?;
+        Ok(running)
+    }
 }
 
 impl Guest {
@@ -55,12 +78,18 @@ impl Guest {
             kernel: products.kernel.image.clone(),
             payload,
             results,
+            devices: Vec::new(),
         })
     }
 
     /// Gives the guest the file `/rig/NAME`.
     pub(crate) fn add(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
         Ok(fs::write(self.payload.path().join(name), contents)?)
+    }
+
+    /// Where the guest's `/results/NAME` is.
+    pub(crate) fn result_path(&self, name: &str) -> PathBuf {
+        self.results.join(name)
     }
 
     /// The file that the guest left as `/results/NAME`.
@@ -71,10 +100,6 @@ impl Guest {
 
     /// Returns the job's exit status, or an error if the guest hung, crashed or warned.
     pub(crate) fn run(&self, machine: Machine, job: &Job<'_>) -> Result<u8> {
-        self.add("job", job.script)?;
-        if job.share.is_some() {
-            self.add("share", "")?;
-        }
         self.supervise(machine, job)
             .and_then(|()| self.verdict())
             .map_err(|error| anyhow!("{error:#}\n{}", self.where_logs_are()))
@@ -85,52 +110,65 @@ impl Guest {
         format!("The console log is {}", log.display())
     }
 
-    fn supervise(&self, machine: Machine, job: &Job<'_>) -> Result<()> {
+    /// Boots the guest. The job's limits are left to the caller.
+    pub(crate) fn start(&self, machine: Machine, job: &Job<'_>) -> Result<Boot> {
+        self.add("job", job.script)?;
+        if job.share.is_some() {
+            self.add("share", "")?;
+        }
         let follow = |name| {
             let path = self.results.join(name);
             File::create(&path).and_then(|_| File::open(&path))
         };
-        let (mut stdout, mut stderr) = (follow("stdout")?, follow("stderr")?);
+        let (stdout, stderr) = (follow("stdout")?, follow("stderr")?);
         let wiring = Wiring {
             kernel: &self.kernel,
             payload: self.payload.path(),
             results: &self.results,
             share: job.share,
             terminal: job.terminal,
+            devices: &self.devices,
         };
-        let mut qemu = Qemu::start(machine, &wiring)?;
+        Ok(Boot {
+            qemu: Qemu::start(machine, &wiring)?,
+            stdout,
+            stderr,
+            last_output: Instant::now(),
+        })
+    }
+
+    fn supervise(&self, machine: Machine, job: &Job<'_>) -> Result<()> {
+        let mut boot = self.start(machine, job)?;
         let start = Instant::now();
-        let mut last_output = start;
-        loop {
-            let running = qemu.is_running()?;
-            if io::copy(&mut stdout, &mut io::stdout())? > 0 {
-                last_output = Instant::now();
-            }
-            io::stdout().flush()?;
-            io::copy(&mut stderr, &mut io::stderr())?;
-            if !running {
-                return Ok(());
-            }
+        while boot.tend()? {
             let booting = !self.results.join("booted").exists();
             for (since, limit, complaint) in [
                 (start, booting.then_some(BOOT_LIMIT), "did not boot in"),
                 (start, job.limit, "did not finish in"),
-                (last_output, job.silence_limit, "printed nothing for"),
+                (boot.last_output, job.silence_limit, "printed nothing for"),
             ] {
                 if let Some(limit) = limit.filter(|limit| since.elapsed() > *limit) {
-                    qemu.crash()?;
+                    boot.qemu.crash()?;
                     bail!("the guest {complaint} {} s", limit.as_secs());
                 }
             }
             sleep(POLL);
         }
+        Ok(())
     }
 
-    fn verdict(&self) -> Result<u8> {
-        let log = self.result("console.log").context("QEMU did not start")?;
-        if let Some(report) = console::first_report(&log) {
-            bail!("the guest's kernel reported a problem:\n{report}");
+    /// Fails if the guest's kernel has warned.
+    pub(crate) fn check_log(&self) -> Result<()> {
+        match console::first_report(&self.result("console.log").unwrap_or_default()) {
+            Some(report) => bail!("the guest's kernel reported a problem:\n{report}"),
+            None => Ok(()),
         }
+    }
+
+    /// The job's exit status, once the guest has stopped.
+    pub(crate) fn verdict(&self) -> Result<u8> {
+        self.result("console.log").context("QEMU did not start")?;
+        self.check_log()?;
         self.result("status")
             .and_then(|status| status.trim().parse().ok())
             .context("the guest stopped before its job ended")

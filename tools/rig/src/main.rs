@@ -8,6 +8,7 @@
 
 mod bench;
 mod cache;
+mod cluster;
 mod console;
 mod debian;
 mod demo;

@@ -11,7 +11,7 @@ use rustix::process::{kill_process, Pid, Signal};
 
 use crate::qemu::wait_until;
 
-const LIMIT_SECONDS: u64 = 60;
+pub(crate) const LIMIT_SECONDS: u64 = 60;
 
 /// Starts `client` once `server` listens on TCP `port`, and returns what the client printed.
 pub(crate) fn run(port: u16, server: &[&str], client: &[&str]) -> Result<String> {

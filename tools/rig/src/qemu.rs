@@ -4,14 +4,14 @@
 
 use std::env;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{ensure, Context, Result};
 use clap::{value_parser, Args};
 
 /// The console shows warnings from the start, any oops ends the guest, and an NMI prints what
@@ -19,6 +19,8 @@ use clap::{value_parser, Args};
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=5 printk.devkmsg=on oops=panic panic=-1 \
     unknown_nmi_panic panic_sys_info=blocked_tasks,all_bt nokaslr mitigations=off \
     tsc=reliable no_timer_check cryptomgr.notests";
+
+const MONITOR_LIMIT: Duration = Duration::from_secs(120);
 
 pub(crate) const POLL: Duration = Duration::from_millis(20);
 
@@ -32,7 +34,7 @@ pub(crate) struct Machine {
     memory: u32,
 }
 
-/// What a guest is connected to. It has no network device.
+/// What a guest is connected to. No network device leads out of it.
 pub(crate) struct Wiring<'a> {
     pub(crate) kernel: &'a Path,
     pub(crate) payload: &'a Path,
@@ -41,6 +43,8 @@ pub(crate) struct Wiring<'a> {
     pub(crate) share: Option<&'a Path>,
     /// Whether the guest's `hvc0` is this terminal.
     pub(crate) terminal: bool,
+    /// More arguments for QEMU.
+    pub(crate) devices: &'a [String],
 }
 
 /// A running QEMU, which ends when this is dropped.
@@ -89,6 +93,7 @@ impl Qemu {
                 .args(["-device", "virtconsole,chardev=terminal"])
                 .stdin(Stdio::inherit());
         }
+        qemu.args(wiring.devices);
         let child = qemu.spawn().context("cannot start QEMU")?;
         Ok(Self { child, monitor })
     }
@@ -97,10 +102,27 @@ impl Qemu {
         Ok(self.child.try_wait()?.is_none())
     }
 
+    /// Runs a command of QEMU's monitor, of the kind that answers only if it fails.
+    pub(crate) fn monitor(&self, command: &str) -> Result<()> {
+        let mut monitor = UnixStream::connect(&self.monitor)?;
+        monitor.set_read_timeout(Some(MONITOR_LIMIT))?;
+        writeln!(monitor, "{command}")?;
+        let (mut text, mut bytes) = (String::new(), [0; 4096]);
+        // One prompt comes before the command, and one after its answer.
+        while text.matches("(qemu) ").count() < 2 {
+            let count = monitor.read(&mut bytes)?;
+            ensure!(count > 0, "QEMU ended at `{command}`");
+            text += &String::from_utf8_lossy(&bytes[..count]);
+        }
+        let answer = text.lines().skip(2).filter(|line| *line != "(qemu) ");
+        let answer = Vec::from_iter(answer).join("\n");
+        ensure!(answer.is_empty(), "QEMU refused `{command}`: {answer}");
+        Ok(())
+    }
+
     /// Makes the kernel panic, so that its console shows what was stuck.
     pub(crate) fn crash(&mut self) -> Result<()> {
-        let mut monitor = UnixStream::connect(&self.monitor)?;
-        monitor.write_all(b"nmi\n")?;
+        self.monitor("nmi")?;
         wait_until(Duration::from_secs(20), || {
             !matches!(self.is_running(), Ok(true))
         });
@@ -114,7 +136,7 @@ impl Drop for Qemu {
     }
 }
 
-fn end(child: &mut Child) {
+pub(crate) fn end(child: &mut Child) {
     // Either fails only if the process has already gone.
     let _ = child.kill();
     let _ = child.wait();

@@ -2,6 +2,7 @@
 
 //! `make test` and `make lint`.
 
+mod guests;
 mod lint;
 mod selftests;
 mod tally;
@@ -42,6 +43,7 @@ pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
     let scripts = selftests::find()?;
     let mut known = vec!["lint", "host", "kunit"];
     known.extend(scripts.iter().map(|script| script.name.as_str()));
+    known.extend(guests::SUITES.iter().map(|suite| suite.name));
     for name in &options.test {
         let choices = known.join(", ");
         ensure!(
@@ -78,6 +80,13 @@ pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
                 &format!("the {flavour} kernel unloads softib and has a clean log"),
                 outcome,
             );
+        }
+    }
+    for suite in guests::SUITES.iter().filter(|suite| wanted(suite.name)) {
+        if options.kernel.is_none_or(|only| only == suite.kernel) {
+            println!("== {}, on the {} kernel", suite.name, suite.kernel);
+            let outcome = suite.run(common, &options.case, &mut tally);
+            tally.step(&format!("{} leaves clean logs", suite.name), outcome);
         }
     }
     Ok(report(&tally))

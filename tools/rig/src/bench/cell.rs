@@ -5,7 +5,6 @@
 use anyhow::{Context, Result};
 
 use super::peer::Peer;
-use crate::pair;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Metric {
@@ -20,6 +19,7 @@ pub(super) struct Cell {
     operation: &'static str,
     pub(super) metric: Metric,
     bytes: u32,
+    pub(super) between_guests: bool,
 }
 
 pub(super) fn all() -> Vec<Cell> {
@@ -32,6 +32,7 @@ pub(super) fn all() -> Vec<Cell> {
                 operation,
                 metric,
                 bytes,
+                between_guests: false,
             }));
         }
     };
@@ -46,7 +47,14 @@ pub(super) fn all() -> Vec<Cell> {
     add("XRC", &["write"], &usual);
     add("UC", &["write"], &usual);
     add("UD", &["send"], &[(Latency, 64)]);
-    cells
+    let across = cells
+        .iter()
+        .filter(|cell| cell.transport == "RC" && usual.contains(&(cell.metric, cell.bytes)));
+    let across = Vec::from_iter(across.map(|&cell| Cell {
+        between_guests: true,
+        ..cell
+    }));
+    [cells, across].concat()
 }
 
 impl Cell {
@@ -57,7 +65,12 @@ impl Cell {
             Metric::Latency => "lat",
         };
         let transport = self.transport.to_lowercase();
-        format!("{transport}-{}-{metric}-{}", self.operation, self.bytes)
+        let place = if self.between_guests {
+            "pci"
+        } else {
+            &transport
+        };
+        format!("{place}-{}-{metric}-{}", self.operation, self.bytes)
     }
 
     pub(super) fn unit(&self) -> &'static str {
@@ -77,8 +90,8 @@ impl Cell {
         }
     }
 
-    /// Runs perftest once.
-    pub(super) fn measure(&self, peer: Peer, transport: &str, port: u16) -> Result<f64> {
+    /// What the server's and the client's command lines start with.
+    pub(super) fn command(&self, transport: &str, port: u16) -> Vec<String> {
         let (kind, length) = match self.metric {
             Metric::Latency => ("lat", "--iters=2000"),
             _ => ("bw", "--duration=1"),
@@ -90,12 +103,13 @@ impl Cell {
         if self.operation != "atomic" {
             common.push(&size);
         }
-        let [server, client] = peer.options();
-        let server = [&common, server].concat();
-        let client = [&common, client, &[peer.address()]].concat();
-        let output = pair::run(port, &server, &client)?;
-        self.parse(&output)
-            .with_context(|| format!("{program} printed no result:\n{output}"))
+        common.into_iter().map(String::from).collect()
+    }
+
+    /// The result in what the client printed.
+    pub(super) fn read(&self, output: &str) -> Result<f64> {
+        self.parse(output)
+            .with_context(|| format!("perftest printed no result:\n{output}"))
     }
 
     /// The fifth column is the median latency, or millions of messages a second.

@@ -56,10 +56,15 @@ impl Peer {
         Ok(())
     }
 
+    /// The setting of the cable, if the peer is one of ours.
+    pub(super) fn coding(self) -> Option<&'static str> {
+        self.is_ours()
+            .then_some(if self == Self::Softib { "on" } else { "off" })
+    }
+
     /// Makes the peer ready for a measurement: ours share a cable.
     pub(super) fn select(self, sh: &Shell) -> Result<()> {
-        if self.is_ours() {
-            let coding = if self == Self::Softib { "on" } else { "off" };
+        if let Some(coding) = self.coding() {
             cmd!(sh, "softib link set softib0:1 --coding {coding}").read()?;
         }
         Ok(())
