@@ -180,7 +180,10 @@ impl<'a> Cluster<'a> {
 
     /// Ends `task` and its children, if they still run.
     pub(crate) fn stop(&mut self, task: &Task) -> Result<()> {
-        self.run(task.guest, &task.killer()).map(drop)
+        if self.member(task.guest)?.was_given(task) {
+            self.run(task.guest, &task.killer())?;
+        }
+        Ok(())
     }
 
     /// Whether `condition` came true within `limit`. Fails if a guest stops or its kernel warns.

@@ -75,6 +75,11 @@ impl Member {
         Ok(task)
     }
 
+    /// Whether `task` is of this QEMU, and not of one that it replaced.
+    pub(super) fn was_given(&self, task: &Task) -> bool {
+        task.script.starts_with(self.guest.result_path(""))
+    }
+
     fn agent(&mut self) -> Result<&UnixStream> {
         let agent = match self.agent.take() {
             Some(agent) => agent,
