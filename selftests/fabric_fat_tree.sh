@@ -45,18 +45,30 @@ finds_noise() {
 	softib link set switch5:10 --fec fire
 }
 
+# A round can stall on packets that are lost in one direction only.
+cable_discards() {
+	echo $(($(counter switch0:11 xmit_discards) + $(counter switch10:1 xmit_discards)))
+}
+
+has_lost_more_than() {
+	(($(cable_discards) > $1))
+}
+
 # opensm is held back until packets have been lost.
 reroutes() {
 	local sent
 	bring_up ftree
 	counts switch0:11 xmit_packets -gt 8 start_traffic softib{1..4} softib{8..11}
 	signal_opensm STOP
-	sent=$(counter switch0:11 xmit_discards)
+	prints '^cable switch0:11 switch10:1 ' cat /sys/kernel/debug/softib/status
+	sent=$(cable_discards)
 	softib link down switch0:11
-	wait_for exceeds switch0:11 xmit_discards "$sent"
+	wait_for has_lost_more_than "$sent"
+	echo 'packets have been lost'
 	signal_opensm CONT
 	traffic_flows
 	counts switch0:11 xmit_discards -eq 0 traffic_flows
+	echo 'opensm has rerouted'
 	softib link up switch0:11
 	sent=$(counter switch0:11 xmit_packets)
 	wait_for exceeds switch0:11 xmit_packets $((sent + 100))
