@@ -10,6 +10,7 @@ mod tally;
 use std::env;
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{ensure, Context, Result};
@@ -19,8 +20,10 @@ use crate::guest::{Guest, Job};
 use crate::kernel::Flavour;
 use crate::products::{self, Variant};
 use crate::Common;
+use selftests::Selftest;
 use tally::Tally;
 
+const WITHOUT_SELFTESTS: [&str; 3] = ["lint", "host", "kunit"];
 const KUNIT_LIMIT: Duration = Duration::from_secs(600);
 /// Prints the results of the suites that came with the module, and not of the kernel's own.
 const KUNIT_SCRIPT: &str = "cd /sys/kernel/debug/kunit && ls >/run/builtin && modprobe softib &&
@@ -41,7 +44,7 @@ pub(crate) struct Options {
 
 pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
     let scripts = selftests::find()?;
-    let mut known = vec!["lint", "host", "kunit"];
+    let mut known = Vec::from(WITHOUT_SELFTESTS);
     known.extend(scripts.iter().map(|script| script.name.as_str()));
     known.extend(guests::SUITES.iter().map(|suite| suite.name));
     for name in &options.test {
@@ -51,20 +54,65 @@ pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
             "TEST={name} is not one of {choices}"
         );
     }
-    let wanted = |name: &str| options.test.is_empty() || options.test.iter().any(|t| t == name);
-
     let mut tally = Tally::default();
+    if options.test.is_empty() && options.kernel.is_none() {
+        everything(common, &known, &scripts, &options.case, &mut tally)?;
+    } else {
+        parts(common, options, &scripts, &mut tally)?;
+    }
+    Ok(report(&tally))
+}
+
+/// Runs the stock kernel's tests here and the others beside them, as neither half keeps two CPUs
+/// busy. The second half's output is held back until the end.
+fn everything(
+    common: &Common,
+    known: &[&str],
+    scripts: &[Selftest],
+    case: &str,
+    tally: &mut Tally,
+) -> Result<()> {
+    println!("Lint, the host tests and the debug kernel's tests run meanwhile, and report last.");
+    let mut second = Command::new(env::current_exe()?);
+    second
+        .args(["test", "--kernel", "debug", "--case", case])
+        .stderr(Stdio::inherit());
+    let stock = Options {
+        test: known[WITHOUT_SELFTESTS.len()..]
+            .iter()
+            .map(|&name| name.into())
+            .collect(),
+        kernel: Some(Flavour::Stock),
+        case: case.into(),
+    };
+    let second = thread::scope(|scope| {
+        let second = scope.spawn(|| second.output());
+        parts(common, &stock, scripts, tally)?;
+        anyhow::Ok(second.join().expect("the waiting thread panicked")?)
+    })?;
+    let output = String::from_utf8_lossy(&second.stdout);
+    println!("{}", tally.absorb(&output, second.status.success()));
+    Ok(())
+}
+
+fn parts(
+    common: &Common,
+    options: &Options,
+    scripts: &[Selftest],
+    tally: &mut Tally,
+) -> Result<()> {
+    let wanted = |name: &str| options.test.is_empty() || options.test.iter().any(|t| t == name);
     if wanted("lint") {
         println!("== Lint");
-        lint::all(&mut tally);
+        lint::all(tally);
     }
     if wanted("host") {
         println!("== Host tests");
-        host(&options.case, &mut tally)?;
+        host(&options.case, tally)?;
     }
     if wanted("kunit") {
         println!("== KUnit");
-        let outcome = kunit(common, &mut tally);
+        let outcome = kunit(common, tally);
         tally.step("KUnit leaves a clean log", outcome);
     }
     for flavour in [Flavour::Stock, Flavour::Debug] {
@@ -75,7 +123,7 @@ pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
             .collect();
         if !names.is_empty() && options.kernel.is_none_or(|only| only == flavour) {
             println!("== Selftests on the {flavour} kernel");
-            let outcome = selftests::run(common, flavour, &names, &options.case, &mut tally);
+            let outcome = selftests::run(common, flavour, &names, &options.case, tally);
             tally.step(
                 &format!("the {flavour} kernel unloads softib and has a clean log"),
                 outcome,
@@ -85,11 +133,11 @@ pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
     for suite in guests::SUITES.iter().filter(|suite| wanted(suite.name)) {
         if options.kernel.is_none_or(|only| only == suite.kernel) {
             println!("== {}, on the {} kernel", suite.name, suite.kernel);
-            let outcome = suite.run(common, &options.case, &mut tally);
+            let outcome = suite.run(common, &options.case, tally);
             tally.step(&format!("{} leaves clean logs", suite.name), outcome);
         }
     }
-    Ok(report(&tally))
+    Ok(())
 }
 
 pub(crate) fn lint() -> u8 {

@@ -6,6 +6,8 @@ use std::fmt;
 
 use anyhow::Result;
 
+const SUMMARY: &str = "== Summary\n";
+
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Tally {
     passed: usize,
@@ -101,6 +103,28 @@ impl Tally {
         self.ended("host", succeeded, failures);
     }
 
+    /// Counts another run of the rig from its summary, and returns what came before that.
+    pub(super) fn absorb<'a>(&mut self, output: &'a str, succeeded: bool) -> &'a str {
+        let failures = self.failed.len();
+        let (body, summary) = output.split_once(SUMMARY).unwrap_or((output, ""));
+        let mut lines = Vec::from_iter(summary.lines());
+        let passed = lines
+            .pop()
+            .and_then(|last| last.split(' ').next()?.parse().ok());
+        self.passed += passed.unwrap_or(0);
+        for line in lines {
+            if let Some(test) = line.strip_prefix("SKIPPED ") {
+                self.skipped.push(test.into());
+            } else if let Some(test) = line.strip_prefix("FAILED ") {
+                self.failed.push(test.into());
+            } else if let Some(failure) = self.failed.last_mut() {
+                *failure += &format!("\n{line}");
+            }
+        }
+        self.ended("the second half", succeeded && passed.is_some(), failures);
+        body
+    }
+
     fn ended(&mut self, name: &str, succeeded: bool, earlier_failures: usize) {
         if !succeeded && self.failed.len() == earlier_failures {
             self.fail(name, "ended with an error");
@@ -117,6 +141,7 @@ fn case<'a>(line: &'a str, verdict: &str) -> Option<&'a str> {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(SUMMARY)?;
         for test in &self.skipped {
             writeln!(f, "SKIPPED {test}")?;
         }
@@ -154,6 +179,17 @@ mod tests {
         assert_eq!(counts(|t| t.ktap("x", "1..1\nok 1 a\n", false)), (1, 1, 0));
         assert_eq!(counts(|t| t.ktap("x", "ok 1 a\n", true)), (1, 1, 0));
         assert_eq!(counts(|t| t.ktap("x", "1..0\n", true)), (0, 1, 0));
+    }
+
+    #[test]
+    fn another_run_is_counted_whole_or_as_a_failure() {
+        let mut other = Tally::default();
+        other.ktap("x", "1..2\nok 1 a\nok 2 b # SKIP why\n", true);
+        other.fail("y", "two\nlines");
+        let mut sum = Tally::default();
+        assert_eq!(sum.absorb(&format!("ok 1 a\n{other}\n"), false), "ok 1 a\n");
+        assert_eq!(sum, other);
+        assert_eq!(counts(|t| _ = t.absorb("ok 1 a\n", true)), (0, 1, 0));
     }
 
     #[test]
