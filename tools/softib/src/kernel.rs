@@ -18,8 +18,17 @@ const STATUS: &str = "/sys/kernel/debug/softib/status";
 /// The modules through which programs reach an RDMA device.
 pub(crate) const CLIENT_MODULES: [&str; 3] = ["ib_uverbs", "ib_umad", "rdma_ucm"];
 
+/// Whether a module is loaded or built in. Most built-in ones are not in `/sys/module`, so those
+/// that a fabric needs are known by what they register.
 pub(crate) fn is_loaded(module: &str) -> bool {
-    Path::new("/sys/module").join(module).exists()
+    let registered = match module {
+        "softib" => "/sys/class/misc/softib-capture",
+        "ib_uverbs" => "/sys/class/infiniband_verbs",
+        "ib_umad" => "/sys/class/infiniband_mad",
+        "rdma_ucm" => "/sys/class/misc/rdma_cm",
+        _ => return Path::new("/sys/module").join(module).exists(),
+    };
+    Path::new(registered).exists()
 }
 
 pub(crate) fn require_root() -> Result<()> {

@@ -13,6 +13,7 @@ mod ipoib;
 mod ivshmem;
 mod kernel;
 mod manager;
+mod manual;
 mod process;
 mod status;
 mod sweep;
@@ -54,6 +55,8 @@ enum Command {
     IvshmemServer(ivshmem::Args),
     /// Explain why something does not work
     Doctor,
+    /// Write the man pages and shell completions
+    Manual(manual::Args),
 }
 
 impl Command {
@@ -69,6 +72,7 @@ impl Command {
             Self::Topology(command) => command.run(),
             Self::IvshmemServer(args) => ivshmem::serve(&args),
             Self::Doctor => doctor::run(),
+            Self::Manual(args) => manual::run(&args),
         }
     }
 }
