@@ -2,8 +2,9 @@
 
 //! Who a node is.
 
-use core::fmt;
+use core::{fmt, str::FromStr};
 
+use softib_link::TextError;
 use softib_wire::Guid;
 
 use crate::MAX_SWITCH_PORTS;
@@ -20,7 +21,7 @@ pub const MAX_NODES: usize = 4096;
 const MAX_HCA_PORTS: u8 = 2;
 
 /// A kind of node. The discriminants are NodeInfo's NodeType.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     /// A host channel adapter.
     Hca = 1,
@@ -42,6 +43,27 @@ impl Kind {
         match self {
             Self::Hca => 0x51b0,
             Self::Switch => 0x51b1,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Hca => "hca",
+            Self::Switch => "switch",
+        })
+    }
+}
+
+impl FromStr for Kind {
+    type Err = TextError;
+
+    fn from_str(text: &str) -> Result<Self, TextError> {
+        match text {
+            "hca" => Ok(Self::Hca),
+            "switch" => Ok(Self::Switch),
+            _ => Err(TextError::new("kind", text, "hca or switch")),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::{
 };
 use core::fmt;
 use kernel::{prelude::*, sync::Arc};
-use softib_mgmt::{Guids, Identity, Kind};
+use softib_mgmt::{Guids, Identity};
 use softib_os::report::{File, Report};
 
 pub(crate) struct Status(Arc<Fabric>);
@@ -25,14 +25,6 @@ impl Report for Status {
 impl fmt::Display for Status {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write(&self.0, out)
-    }
-}
-
-/// The word for a kind of node, in configfs too.
-pub(crate) fn kind_name(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Hca => "hca",
-        Kind::Switch => "switch",
     }
 }
 
@@ -58,7 +50,7 @@ fn write(fabric: &Fabric, out: &mut fmt::Formatter<'_>) -> fmt::Result {
 }
 
 fn write_node(out: &mut fmt::Formatter<'_>, name: &str, identity: &Identity) -> fmt::Result {
-    let (kind, ports) = (kind_name(identity.kind()), identity.ports());
+    let (kind, ports) = (identity.kind(), identity.ports());
     let Guids { node, system, .. } = identity.guids();
     write!(
         out,

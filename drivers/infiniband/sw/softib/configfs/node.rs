@@ -6,7 +6,6 @@ use super::{attributes, parse_switch, show, Page};
 use crate::{
     fabric::{Blueprint, Fabric},
     refusal::{invalid, refuse, text},
-    status::kind_name,
 };
 use kernel::{
     configfs::{self, configfs_attrs, Group},
@@ -102,15 +101,11 @@ impl NodeFolder {
     }
 
     fn show_kind(&self, page: &mut Page) -> Result<usize> {
-        show(page, kind_name(self.settings.lock().kind))
+        show(page, self.settings.lock().kind)
     }
 
     fn set_kind(&self, value: &str) -> Result {
-        let kind = [Kind::Hca, Kind::Switch]
-            .into_iter()
-            .find(|&kind| kind_name(kind) == value);
-        let kind =
-            kind.ok_or_else(|| invalid(text::TextError::new("kind", value, "hca or switch")))?;
+        let kind = value.parse().map_err(invalid)?;
         self.describe(|settings| settings.kind = kind)
     }
 
