@@ -15,11 +15,16 @@ mod command {
 use std::collections::HashSet;
 
 use command::{fabric, topology::Topology};
-use softib_mgmt::{Identity, Kind};
+use softib_link::PortName;
+use softib_mgmt::Identity;
 
 /// Stands in for the command's own.
-fn print(_line: impl std::fmt::Display) -> anyhow::Result<()> {
-    Ok(())
+mod output {
+    pub(crate) fn line(_: impl std::fmt::Display) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn note(_: impl std::fmt::Display) {}
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -27,19 +32,28 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         return;
     };
     let mut earlier = Vec::new();
-    for node in &nodes {
-        let kind = match node.kind {
-            fabric::Kind::Hca => Kind::Hca,
-            fabric::Kind::Switch => Kind::Switch,
-        };
-        let identity = Identity::new(kind, node.guids, node.ports, node.description.as_bytes());
+    let is_remote = |end: &PortName| PortName::pci_device(end.node()).is_some();
+    // With a cable to another machine, the missing GUIDs are left to the module.
+    let is_complete = !cables.keys().flatten().any(is_remote);
+    for node in nodes.iter().filter(|_| is_complete) {
+        let identity = Identity::new(
+            node.kind,
+            node.guids,
+            node.ports,
+            node.description.as_bytes(),
+        );
         let guids = identity.unwrap().guids();
         assert_eq!(earlier.iter().find_map(|other| guids.clash(other)), None);
         earlier.push(guids);
     }
     let mut used = HashSet::new();
     for end in cables.keys().flatten() {
-        let node = nodes.iter().find(|node| node.name == end.node()).unwrap();
-        assert!((1..=node.ports).contains(&end.port()) && used.insert(end));
+        let node = nodes.iter().find(|node| node.name == end.node());
+        let ports = if is_remote(end) {
+            1
+        } else {
+            node.unwrap().ports
+        };
+        assert!((1..=ports).contains(&end.port()) && used.insert(end));
     }
 });

@@ -2,26 +2,42 @@
 
 //! The running fabric, as the module's status file describes it.
 
+mod explain;
 mod node;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{bail, Context, Result};
 use softib_link::{text, PortName, Rule, Settings, Status};
-use softib_mgmt::Guids;
-use softib_wire::Guid;
+use softib_mgmt::{Guids, Kind};
+use softib_phy::PhysicalState;
+use softib_wire::{Guid, PortState};
 
 use crate::kernel;
-pub(crate) use node::{Kind, Node};
+pub(crate) use node::Node;
 
 pub(crate) struct Port {
     pub(crate) name: PortName,
     pub(crate) kind: Kind,
     pub(crate) lid: u16,
-    pub(crate) guid: u64,
+    pub(crate) guid: Guid,
     pub(crate) status: Status,
     pub(crate) cable: Option<Cable>,
     pub(crate) faults: Vec<Rule>,
+}
+
+impl Port {
+    pub(crate) fn is_trained(&self) -> bool {
+        self.status.physical == PhysicalState::LinkUp
+    }
+
+    pub(crate) fn is_disabled(&self) -> bool {
+        self.status.physical == PhysicalState::Disabled
+    }
+
+    pub(crate) fn is_active(&self) -> bool {
+        self.status.state == PortState::Active
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -70,13 +86,13 @@ impl Fabric {
                     name,
                     kind: node.kind,
                     lid: take_number(&mut rest, "lid")?.try_into()?,
-                    guid: take_number(&mut rest, "guid")?,
+                    guid: Guid(take_number(&mut rest, "guid")?),
                     status: rest.parse()?,
                     cable: None,
                     faults: Vec::new(),
                 };
                 if let Some(guid) = node.port_guids().get_mut(usize::from(name.port() - 1)) {
-                    *guid = Guid(port.guid);
+                    *guid = port.guid;
                 }
                 self.ports.insert(name, port);
             }
@@ -103,6 +119,11 @@ impl Fabric {
     /// The port at the far end of `port`'s cable, if that is in this machine.
     pub(crate) fn peer(&self, port: &Port) -> Option<&Port> {
         self.ports.get(&port.cable?.peer)
+    }
+
+    /// `port` and, if that is in this machine, its peer.
+    pub(crate) fn ends<'a>(&'a self, port: &'a Port) -> impl Iterator<Item = &'a Port> + Clone {
+        std::iter::once(port).chain(self.peer(port))
     }
 
     /// Whether a cable leads to another machine.
@@ -155,11 +176,7 @@ fn parse_node(line: &str) -> Result<Node> {
     let (name, mut rest) = line.split_once(' ').context("too short")?;
     Ok(Node {
         name: name.to_owned(),
-        kind: match take(&mut rest, "kind")? {
-            "hca" => Kind::Hca,
-            "switch" => Kind::Switch,
-            _ => bail!("unknown kind"),
-        },
+        kind: take(&mut rest, "kind")?.parse()?,
         ports: take_number(&mut rest, "ports")?.try_into()?,
         guids: Guids {
             node: Guid(take_number(&mut rest, "guid")?),
@@ -210,7 +227,7 @@ pub(crate) mod tests {
         assert_eq!(fabric.nodes[2].description, r#"a "b" \N kind=c"#);
         assert_eq!(fabric.nodes[0].guids.ports, [Guid(0x21), Guid(0x22)]);
         let port = fabric.port("softib2:1".parse().unwrap()).unwrap();
-        assert_eq!((port.lid, port.guid, port.faults.len()), (1, 0x21, 1));
+        assert_eq!((port.lid, port.guid, port.faults.len()), (1, Guid(0x21), 1));
         assert_eq!(fabric.peer(port).unwrap().status.counters.flipped_bits, 20);
         assert_eq!(fabric.cables().count(), 3);
     }

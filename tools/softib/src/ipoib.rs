@@ -5,12 +5,10 @@
 use std::{collections::HashMap, fs, net::Ipv4Addr, time::Duration};
 
 use anyhow::{ensure, Context, Result};
-use softib_wire::PortState;
+use softib_mgmt::Kind;
+use softib_wire::Guid;
 
-use crate::{
-    fabric::{Fabric, Kind},
-    kernel, process,
-};
+use crate::{fabric::Fabric, kernel, output, process};
 
 /// Let interfaces of one machine find each other over the cable, each answering for itself alone.
 const SYSCTLS: [(&str, &str); 3] = [
@@ -18,6 +16,18 @@ const SYSCTLS: [(&str, &str); 3] = [
     ("arp_ignore", "1"),
     ("rp_filter", "0"),
 ];
+
+/// Reads the first port's address from the command line.
+pub(crate) fn first_address(text: &str) -> Result<Ipv4Addr, &'static str> {
+    let is_host = |address: &Ipv4Addr| {
+        !matches!(
+            address.octets(),
+            [0 | 127 | 224.., ..] | [.., 0, 0] | [.., 255, 255]
+        )
+    };
+    let address = text.parse().ok().filter(is_host);
+    address.ok_or("expected the IPv4 address of a host in a /16, such as 10.73.0.1")
+}
 
 pub(crate) fn configure(fabric: &Fabric, first: Ipv4Addr, limit: Duration) -> Result<()> {
     kernel::load(&["ib_ipoib"])?;
@@ -36,8 +46,8 @@ pub(crate) fn configure(fabric: &Fabric, first: Ipv4Addr, limit: Duration) -> Re
             &["address", "replace", &format!("{address}/16"), "dev", name],
         )?;
         process::run("ip", &["link", "set", "dev", name, "up"])?;
-        crate::print(format!("{} {name} {address}", port.name))?;
-        if port.status.state == PortState::Active {
+        output::line(format!("{} {name} {address}", port.name))?;
+        if port.is_active() {
             joining.push(name);
         }
     }
@@ -58,7 +68,7 @@ pub(crate) fn configure(fabric: &Fabric, first: Ipv4Addr, limit: Duration) -> Re
 }
 
 /// The IPoIB interfaces by their ports' GUIDs, without the children that partitions have.
-fn interfaces() -> Result<HashMap<u64, String>> {
+fn interfaces() -> Result<HashMap<Guid, String>> {
     let mut found = HashMap::new();
     for entry in fs::read_dir("/sys/class/net")? {
         let entry = entry?;
@@ -71,14 +81,16 @@ fn interfaces() -> Result<HashMap<u64, String>> {
 }
 
 /// An IPoIB hardware address is 4 bytes for the QP, then the port's GID.
-fn port_guid(address: &str) -> Option<u64> {
+fn port_guid(address: &str) -> Option<Guid> {
     let digits = address.trim().replace(':', "");
-    u64::from_str_radix(digits.get(24..).filter(|it| it.len() == 16)?, 16).ok()
+    u64::from_str_radix(digits.get(24..).filter(|it| it.len() == 16)?, 16)
+        .ok()
+        .map(Guid)
 }
 
 #[test]
 fn finds_the_guid_in_a_hardware_address() {
     let address = "80:00:00:48:fe:80:00:00:00:00:00:00:02:00:00:00:00:00:0a:01\n";
-    assert_eq!(port_guid(address), Some(0x0200_0000_0000_0a01));
+    assert_eq!(port_guid(address), Some(Guid(0x0200_0000_0000_0a01)));
     assert_eq!(port_guid("52:54:00:12:34:56\n"), None);
 }

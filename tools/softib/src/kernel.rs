@@ -15,8 +15,8 @@ use crate::{fabric::Node, process};
 const CONFIG: &str = "/sys/kernel/config/softib";
 const STATUS: &str = "/sys/kernel/debug/softib/status";
 
-/// The modules through which programs reach an RDMA device.
-pub(crate) const CLIENT_MODULES: [&str; 3] = ["ib_uverbs", "ib_umad", "rdma_ucm"];
+/// softib, and the modules through which programs reach an RDMA device.
+pub(crate) const MODULES: [&str; 4] = ["softib", "ib_uverbs", "ib_umad", "rdma_ucm"];
 
 /// Whether a module is loaded or built in. Most built-in ones are not in `/sys/module`, so those
 /// that a fabric needs are known by what they register.

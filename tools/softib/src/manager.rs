@@ -13,16 +13,18 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{bail, Context, Result};
+use anyhow::{bail, ensure, Context, Result};
 use nix::{
     sys::signal::{kill, Signal},
     unistd::Pid,
 };
 use softib_link::PortName;
+use softib_mgmt::Kind;
 
 use crate::{fabric::Port, process};
 
 pub(crate) const RUN_DIR: &str = "/run/softib";
+const NO_OPENSM: &str = "cannot run opensm: install it, or pass --no-sm";
 const STOP_LIMIT: Duration = Duration::from_secs(10);
 /// The bit of PortInfo's capability mask that a subnet manager sets on its port.
 const IS_SM: u64 = 1 << 1;
@@ -41,7 +43,7 @@ fn log(folder: &Path) -> String {
 }
 
 fn arguments(port: &Port, options: &[String]) -> Vec<String> {
-    let (guid, log) = (format!("{:#018x}", port.guid), log(&folder(port)));
+    let (guid, log) = (port.guid.to_string(), log(&folder(port)));
     let ours: [_; OUR_ARGUMENTS] = ["--guid".to_owned(), guid, "--log_file".to_owned(), log];
     [&ours[..], options].concat()
 }
@@ -129,8 +131,33 @@ pub(crate) fn place<'a>(subnet: &[&'a Port]) -> Result<&'a Port> {
     })
 }
 
-/// Whether a subnet manager, ours or another, runs on `port`.
-pub(crate) fn runs_on(port: &Port) -> bool {
+/// Has opensm read `options` and exit, so that a bad one stops no running manager.
+pub(crate) fn check_options(options: &[String]) -> Result<()> {
+    if options.is_empty() {
+        return Ok(());
+    }
+    let mut opensm = Command::new("opensm");
+    let output = opensm
+        .args(options)
+        .args(["--create-config", "/dev/null"])
+        .output();
+    let output = output.context(NO_OPENSM)?;
+    ensure!(
+        output.status.success(),
+        "opensm refuses {:?}: `opensm --help` lists its options\n{}",
+        options.join(" "),
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(())
+}
+
+/// Whether a subnet manager, ours or another, runs on one of this machine's ports of `subnet`.
+pub(crate) fn runs_in(subnet: &[&Port]) -> bool {
+    let mut hca_ports = subnet.iter().filter(|port| port.kind == Kind::Hca);
+    hca_ports.any(|port| runs_on(port))
+}
+
+fn runs_on(port: &Port) -> bool {
     let (node, number) = (port.name.node(), port.name.port());
     let mask = fs::read_to_string(format!(
         "/sys/class/infiniband/{node}/ports/{number}/cap_mask"
@@ -163,7 +190,7 @@ impl Starting {
             .stderr(file)
             .process_group(0)
             .spawn()
-            .context("cannot run opensm: install it, or pass --no-sm")?;
+            .context(NO_OPENSM)?;
         fs::write(folder.join("opensm.pid"), format!("{}\n", child.id()))?;
         Ok(Self {
             port: port.name,

@@ -3,6 +3,7 @@
 //! Other programs, signals and waiting.
 
 use std::{
+    ffi::c_int,
     process::Command,
     sync::{atomic::AtomicBool, Arc},
     thread,
@@ -11,6 +12,9 @@ use std::{
 
 use anyhow::{ensure, Context, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
+
+/// The signals that ask a long command to finish early.
+pub(crate) const INTERRUPTS: [c_int; 2] = [SIGINT, SIGTERM];
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -47,7 +51,7 @@ pub(crate) fn poll(limit: Duration, mut is_done: impl FnMut() -> Result<bool>) -
 /// A flag that SIGINT and SIGTERM set from now on, instead of ending the process.
 pub(crate) fn catch_interrupts() -> Result<Arc<AtomicBool>> {
     let flag = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
+    for signal in INTERRUPTS {
         signal_hook::flag::register(signal, Arc::clone(&flag))?;
     }
     Ok(flag)

@@ -3,14 +3,17 @@
 //! `softib status`: the fabric as tables, JSON or a Graphviz graph.
 
 mod graph;
+mod json;
 
 use anyhow::Result;
-use comfy_table::{presets, Table};
-use serde_json::{json, Map, Value};
 use softib_link::Settings;
+use softib_mgmt::Kind;
 use softib_phy::Mode;
 
-use crate::fabric::{Fabric, Kind, Port};
+use crate::{
+    fabric::{Fabric, Port},
+    output::{self, ratio, table},
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,15 +27,11 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let fabric = Fabric::read()?;
-    crate::print(match args {
-        Args { json: true, .. } => format!("{:#}", to_json(&fabric)),
+    output::line(match args {
+        Args { json: true, .. } => format!("{:#}", json::to_json(&fabric)),
         Args { dot: true, .. } => graph::to_dot(&fabric),
         _ => to_tables(&fabric),
     })
-}
-
-pub(crate) fn ratio(part: u64, whole: u64) -> Option<f64> {
-    (whole != 0).then(|| part as f64 / whole as f64)
 }
 
 /// The error rates of all that a port has received.
@@ -85,28 +84,16 @@ fn unusual(settings: &Settings) -> String {
     Vec::from_iter(differing.map(|(word, _)| word)).join(" ")
 }
 
-pub(crate) fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> String {
-    let mut table = Table::new();
-    table
-        .load_preset(presets::NOTHING)
-        .set_header(header)
-        .add_rows(rows);
-    table
-        .column_iter_mut()
-        .for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
+fn to_tables(fabric: &Fabric) -> String {
+    let is_shown = |port: &&Port| port.kind == Kind::Hca || port.cable.is_some();
+    let shown = Vec::from_iter(fabric.ports().filter(is_shown));
+    let tables = [states(&shown), counts(fabric, &shown)];
+    Vec::from_iter(tables.into_iter().chain(faults(fabric))).join("\n\n")
 }
 
-fn to_tables(fabric: &Fabric) -> String {
-    let shown = || {
-        fabric
-            .ports()
-            .filter(|port| port.kind == Kind::Hca || port.cable.is_some())
-    };
-    let states = shown().map(|port| {
+fn states(ports: &[&Port]) -> String {
+    let header = ["PORT", "STATE", "PHYSICAL", "LID", "LINK", "PEER", "CABLE"];
+    let rows = ports.iter().map(|port| {
         [
             port.name.to_string(),
             port.status.state_name().to_owned(),
@@ -117,7 +104,21 @@ fn to_tables(fabric: &Fabric) -> String {
             port.cable.map_or(String::new(), |it| unusual(&it.settings)),
         ]
     });
-    let counts = shown().map(|port| {
+    table(header, rows)
+}
+
+fn counts(fabric: &Fabric, ports: &[&Port]) -> String {
+    let header = [
+        "PORT",
+        "SENT",
+        "RECEIVED",
+        "ERRORS",
+        "CORRECTED",
+        "UNCORRECTABLE",
+        "PRE-FEC BER",
+        "POST-FEC BLER",
+    ];
+    let rows = ports.iter().map(|port| {
         let (counters, rates) = (&port.status.counters, Rates::of(fabric, port));
         [
             port.name.to_string(),
@@ -130,91 +131,17 @@ fn to_tables(fabric: &Fabric) -> String {
             rate_label(rates.blocks_after_fec),
         ]
     });
-    let mut parts = vec![
-        table(
-            ["PORT", "STATE", "PHYSICAL", "LID", "LINK", "PEER", "CABLE"],
-            states,
-        ),
-        table(
-            [
-                "PORT",
-                "SENT",
-                "RECEIVED",
-                "ERRORS",
-                "CORRECTED",
-                "UNCORRECTABLE",
-                "PRE-FEC BER",
-                "POST-FEC BLER",
-            ],
-            counts,
-        ),
-    ];
-    if fabric.ports().any(|port| !port.faults.is_empty()) {
-        let rules = fabric.ports().flat_map(|port| {
-            port.faults
-                .iter()
-                .map(|rule| [port.name.to_string(), rule.to_string()])
-        });
-        parts.push(table(["PORT", "FAULT"], rules));
-    }
-    parts.join("\n\n")
+    table(header, rows)
 }
 
-fn to_json(fabric: &Fabric) -> Value {
-    let nodes = fabric.nodes.iter().map(|node| {
-        json!({
-            "name": node.name,
-            "kind": node.kind.to_string(),
-            "guid": node.guids.node.to_string(),
-            "system_guid": node.guids.system.to_string(),
-            "description": node.description,
-        })
+fn faults(fabric: &Fabric) -> Option<String> {
+    let rows = fabric.ports().flat_map(|port| {
+        let rules = port.faults.iter();
+        rules.map(|rule| [port.name.to_string(), rule.to_string()])
     });
-    let ports = fabric.ports().map(|port| port_to_json(fabric, port));
-    json!({ "nodes": Vec::from_iter(nodes), "ports": Vec::from_iter(ports) })
-}
-
-fn port_to_json(fabric: &Fabric, port: &Port) -> Value {
-    let (status, rates) = (&port.status, Rates::of(fabric, port));
-    let counters = status
-        .counters
-        .iter()
-        .map(|(name, count)| (name.to_owned(), count.into()));
-    json!({
-        "name": port.name.to_string(),
-        "node": port.name.node(),
-        "lid": port.lid,
-        "guid": format!("{:#018x}", port.guid),
-        "state": status.state_name(),
-        "physical_state": status.physical.name(),
-        "speed": status.mode.map(|it| it.speed().name()),
-        "width": status.mode.map(|it| it.width().lanes()),
-        "fec": status.mode.map(|it| it.fec().name()),
-        "peer": port.cable.map(|it| it.peer.to_string()),
-        "cable": port.cable.map(|it| settings_to_json(&it.settings)),
-        "faults": Vec::from_iter(port.faults.iter().map(ToString::to_string)),
-        "counters": Map::from_iter(counters),
-        "pre_fec_bit_error_rate": rates.bits_before_fec,
-        "post_fec_block_error_rate": rates.blocks_after_fec,
-        "packet_error_rate": rates.packets,
-    })
-}
-
-fn settings_to_json(settings: &Settings) -> Value {
-    let (mode, noise) = (settings.mode(), settings.impairments());
-    json!({
-        "speed": mode.speed().name(),
-        "width": mode.width().lanes(),
-        "fec": mode.fec().name(),
-        "coding": settings.coding(),
-        "plugged": settings.plugged(),
-        "ber": ratio(noise.ber.parts(), softib_phy::Ber::SCALE),
-        "burst": noise.burst,
-        "seed": noise.seed,
-        "lane": Vec::from_iter(noise.noisy.iter()),
-        "skew": noise.skew,
-        "dead": Vec::from_iter(noise.dead.iter()),
-    })
+    let mut rows = rows.peekable();
+    rows.peek()?;
+    Some(table(["PORT", "FAULT"], rows))
 }
 
 #[cfg(test)]
@@ -233,15 +160,5 @@ mod tests {
             "softib2:1 action=drop nth=3",
         ];
         assert_eq!(Vec::from_iter(rows), want);
-    }
-
-    #[test]
-    fn json_has_numbers_and_nulls() {
-        let ports = &to_json(&sample())["ports"];
-        assert_eq!(ports[0]["pre_fec_bit_error_rate"], 2e-6);
-        assert_eq!(ports[0]["packet_error_rate"], 0.01);
-        assert_eq!(ports[0]["counters"]["corrected_blocks"], 18);
-        assert_eq!(ports[0]["cable"]["ber"], 2e-6);
-        assert_eq!(ports[1]["speed"], Value::Null);
     }
 }

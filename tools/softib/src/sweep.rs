@@ -7,8 +7,7 @@ mod theory;
 mod traffic;
 
 use std::{
-    fs::File,
-    io::Write,
+    fs::{self, File},
     path::{Path, PathBuf},
     sync::atomic::Ordering,
     time::Duration,
@@ -16,15 +15,15 @@ use std::{
 
 use anyhow::{ensure, Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
-use softib_link::{Counters, PortName, Settings};
+use softib_link::{text, Counters, PortName, Settings};
+use softib_mgmt::Kind;
 use softib_phy::{Ber, Fec, Mode};
-use softib_wire::PortState;
 
 use crate::{
-    cable,
-    fabric::{Fabric, Kind},
-    kernel, process,
-    status::{self, ratio},
+    fabric::Fabric,
+    kernel, link,
+    output::{self, ratio},
+    process,
 };
 use traffic::{Traffic, PAYLOAD_BYTES};
 
@@ -35,21 +34,28 @@ pub(crate) struct Args {
     /// The sending port, whose cable must lead to another HCA
     #[arg(default_value = "softib0:1")]
     port: PortName,
-    /// The FEC modes
+    /// The FEC modes to measure
     #[arg(long, value_delimiter = ',', default_value = "none,fire,rs528,rs271")]
     fec: Vec<Fec>,
-    /// The bit-error rates
+    /// The bit-error rates to measure, each 0 or 1e-15 to 0.5
     #[arg(
         long,
         value_delimiter = ',',
+        allow_hyphen_values = true,
         default_value = "1e-7,3e-7,1e-6,3e-6,1e-5,3e-5,1e-4,2e-4,3e-4,5e-4,7e-4,1e-3"
     )]
     ber: Vec<Ber>,
     /// How long to send at each point
-    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = process::seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = process::seconds, allow_hyphen_values = true)]
     duration: Duration,
-    /// Chooses the errors
-    #[arg(long, default_value_t = 1)]
+    /// The seed of the errors
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 1,
+        allow_hyphen_values = true
+    )]
+    #[arg(value_parser = |text: &str| text::wide("seed", text))]
     seed: u64,
     /// Where to write the table
     #[arg(long, value_name = "FILE", default_value = "sweep.csv")]
@@ -132,11 +138,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         .peer(port)
         .filter(|peer| [port.kind, peer.kind] == [Kind::Hca; 2]);
     let peer = peer.context("a sweep needs a cable between two HCAs of this machine")?;
-    ensure!(
-        port.status.state == PortState::Active,
-        "{} is not Active: run `softib up`",
-        port.name
-    );
+    ensure!(port.is_active(), fabric.explain(port));
     let mut cables = Vec::new();
     for fec in &args.fec {
         let clean = format!(
@@ -145,15 +147,16 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         );
         cables.push(original.updated(&format!("fec={fec} {clean}"))?);
     }
-    let mut picture = File::create(&args.svg).with_context(|| name(&args.svg))?;
+    // An earlier plot stays until there is a new one.
+    let picture = File::options().create(true).append(true).open(&args.svg);
+    picture.with_context(|| name(&args.svg))?;
     let table = csv::Writer::from_path(&args.csv).with_context(|| name(&args.csv))?;
     let points = measure(args, peer.name, &cables, table);
-    cable::change(args.port, &original.to_string(), LINK_LIMIT)?;
+    link::change(args.port, &original.to_string(), LINK_LIMIT)?;
     let points = points?;
-    let svg = plot::draw(&points)?;
-    (picture.write_all(svg.as_bytes())).with_context(|| name(&args.svg))?;
+    fs::write(&args.svg, plot::draw(&points)?).with_context(|| name(&args.svg))?;
     let rows = points.iter().map(|point| point.columns().map(|it| it.1));
-    crate::print(status::table(points[0].columns().map(|it| it.0), rows))
+    output::line(output::table(points[0].columns().map(|it| it.0), rows))
 }
 
 fn name(path: &Path) -> String {
@@ -169,7 +172,7 @@ fn measure(
     let interrupted = process::catch_interrupts()?;
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg} ({eta})")?;
     let progress = ProgressBar::new((cables.len() * args.ber.len()) as u64).with_style(style);
-    cable::change(args.port, &cables[0].to_string(), LINK_LIMIT)?;
+    link::change(args.port, &cables[0].to_string(), LINK_LIMIT)?;
     let mut traffic = Traffic::start(args.port, peer)?;
     let mut points = Vec::new();
     for settings in cables {
@@ -177,7 +180,7 @@ fn measure(
             ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
             progress.set_message(format!("{} at {ber}", settings.mode().fec()));
             // The link trains on a clean cable, and gets its noise once it is Active.
-            cable::change(args.port, &settings.to_string(), LINK_LIMIT)?;
+            link::change(args.port, &settings.to_string(), LINK_LIMIT)?;
             traffic.pause()?;
             kernel::set("cable", format!("{} ber={ber}", args.port))?;
             let (time, counters) = traffic.send_for(args.duration)?;

@@ -8,14 +8,14 @@ use std::{fs, io, net::Ipv4Addr, path::PathBuf, time::Duration};
 
 use anyhow::{bail, Result};
 use softib_link::Settings;
+use softib_mgmt::Kind;
 use softib_wire::PortState;
 
 use crate::{
-    doctor,
-    fabric::{Fabric, Kind, Port},
+    fabric::{Fabric, Port},
     ipoib, kernel,
     manager::{self, Manager, Starting},
-    process,
+    output, process,
     topology::Topology,
 };
 
@@ -29,13 +29,14 @@ pub(crate) struct Args {
     /// Start no subnet manager, and wait for that of another machine
     #[arg(long, conflicts_with_all = ["opensm", "no_sm"])]
     remote_sm: bool,
-    /// Give the ports' IPoIB interfaces consecutive addresses in a /16
+    /// Give the ports' IPoIB interfaces consecutive addresses in a /16, from 10.73.0.1 or FIRST
     #[arg(long, value_name = "FIRST", num_args = 0..=1, require_equals = true, default_missing_value = "10.73.0.1")]
+    #[arg(value_parser = ipoib::first_address)]
     ipoib: Option<Ipv4Addr>,
     /// How long to wait for the ports
-    #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = process::seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = process::seconds, allow_hyphen_values = true)]
     timeout: Duration,
-    /// Options for opensm
+    /// Options for opensm, which is restarted if they have changed
     #[arg(last = true, value_name = "OPENSM_OPTION")]
     opensm: Vec<String>,
 }
@@ -43,7 +44,8 @@ pub(crate) struct Args {
 pub(crate) fn up(args: &Args) -> Result<()> {
     let topology = args.topology.as_deref().map(Topology::read).transpose()?;
     kernel::require_root()?;
-    kernel::load(&[&["softib"][..], &kernel::CLIENT_MODULES].concat())?;
+    manager::check_options(&args.opensm)?;
+    kernel::load(&kernel::MODULES)?;
     match &topology {
         Some(topology) => build::fabric(topology, args.timeout)?,
         None => build_pair()?,
@@ -66,7 +68,7 @@ pub(crate) fn up(args: &Args) -> Result<()> {
         .count();
     let switches = fabric.nodes.len() - hcas;
     let reached = fabric.ports().filter(|it| it.status.state >= goal).count();
-    crate::print(format!(
+    output::line(format!(
         "HCAs: {hcas}, switches: {switches}, ports at {goal:?}: {reached}"
     ))?;
     args.ipoib.map_or(Ok(()), |first| {
@@ -103,7 +105,7 @@ fn remove_fabric() -> Result<()> {
 
 fn build_pair() -> Result<()> {
     kernel::attach()?;
-    if !kernel::configured_nodes()?.is_empty() {
+    if !kernel::configured_nodes()?.is_empty() || Fabric::read()?.cables().next().is_none() {
         stop_managers()?;
         remove_fabric()?;
     }
@@ -130,17 +132,11 @@ fn start_managers(args: &Args) -> Result<Vec<Starting>> {
             manager.stop()?;
         }
     }
-    subnets.retain(|subnet| !is_managed(subnet));
+    subnets.retain(|subnet| !manager::runs_in(subnet));
     let ports = subnets.iter().map(|subnet| manager::place(subnet));
     let start = |port| Starting::new(port, &args.opensm);
     let ports = ports.collect::<Result<Vec<_>>>()?;
     ports.into_iter().map(start).collect()
-}
-
-pub(crate) fn is_managed(subnet: &[&Port]) -> bool {
-    subnet
-        .iter()
-        .any(|port| port.kind == Kind::Hca && manager::runs_on(port))
 }
 
 /// Waits until the ports that a manager can reach are at `goal`, and other cabled ones at Init.
@@ -159,7 +155,7 @@ fn wait(
             // A process that has only just started shows no command line yet.
             let is_starting = |port: &&Port| starting.iter().any(|it| it.port == port.name);
             let goal = if subnet.iter().any(is_starting)
-                || is_managed(&subnet)
+                || manager::runs_in(&subnet)
                 || remote_sm && subnet.iter().any(|port| fabric.peer(port).is_none())
             {
                 goal
@@ -176,7 +172,7 @@ fn wait(
         Ok(late.is_empty())
     })?;
     if !all_there {
-        let why = doctor::explain(&fabric, fabric.port(late[0])?);
+        let why = fabric.explain(fabric.port(late[0])?);
         bail!(
             "after {limit:?}, ports not yet {goal:?}: {}. {why}",
             late.len()

@@ -2,34 +2,8 @@
 
 //! A node, whether it is running or only planned.
 
-use std::fmt;
-
-use softib_mgmt::Guids;
+use softib_mgmt::{Guids, Kind};
 use softib_wire::Guid;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Kind {
-    Hca,
-    Switch,
-}
-
-impl Kind {
-    pub(crate) fn max_ports(self) -> u8 {
-        match self {
-            Self::Hca => softib_mgmt::Kind::Hca.max_ports(),
-            Self::Switch => softib_mgmt::Kind::Switch.max_ports(),
-        }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Hca => "hca",
-            Self::Switch => "switch",
-        })
-    }
-}
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Node {

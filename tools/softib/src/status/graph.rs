@@ -5,9 +5,10 @@
 use std::collections::{hash_map::Entry, HashMap, VecDeque};
 
 use softib_link::Settings;
+use softib_mgmt::Kind;
 
 use super::mode_label;
-use crate::fabric::{Fabric, Kind, Port};
+use crate::fabric::{Fabric, Port};
 
 pub(super) fn to_dot(fabric: &Fabric) -> String {
     let mut lines =
@@ -61,8 +62,7 @@ fn levels(fabric: &Fabric) -> HashMap<&str, usize> {
 
 /// A cable's attributes. Only one that stands out gets a label, or a large fabric would be all text.
 fn looks(fabric: &Fabric, port: &Port, name: &str) -> String {
-    let ends = [Some(port), fabric.peer(port)].into_iter().flatten();
-    let ends = ends.map(|end| &end.status.counters);
+    let ends = fabric.ends(port).map(|end| &end.status.counters);
     let errors: u64 = ends.clone().map(|it| it.rcv_errors).sum();
     let symbols: u64 = ends.clone().map(|it| it.symbol_errors).sum();
     let corrected: u64 = ends.map(|it| it.corrected_blocks).sum();

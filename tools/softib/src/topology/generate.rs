@@ -4,27 +4,26 @@
 
 use anyhow::{ensure, Result};
 use clap::{value_parser, Subcommand};
-
-use crate::fabric::Kind;
+use softib_mgmt::Kind;
 
 #[derive(Subcommand)]
 pub(crate) enum Shape {
-    /// HCAs around one switch
+    /// Print the file for HCAs around one switch
     Star {
-        /// How many HCAs
-        #[arg(value_parser = value_parser!(u8).range(1..=36))]
+        /// How many HCAs: 1 to 36
+        #[arg(allow_negative_numbers = true, value_parser = value_parser!(u8).range(1..=36))]
         hcas: u8,
     },
-    /// A two-level fat tree, in which every leaf switch has a cable to every spine switch
+    /// Print the file for a two-level fat tree, in which every leaf switch has a cable to every spine switch
     FatTree {
-        /// How many HCAs
-        #[arg(value_parser = value_parser!(u16).range(2..=1260))]
+        /// How many HCAs: 2 to 1260
+        #[arg(allow_negative_numbers = true, value_parser = value_parser!(u16).range(2..=1260))]
         hcas: u16,
         /// How many leaf switches [default: the square root of HCAS, rounded up]
-        #[arg(long, value_parser = value_parser!(u8).range(2..=36))]
+        #[arg(long, allow_negative_numbers = true, value_parser = value_parser!(u8).range(2..=36))]
         leaves: Option<u8>,
         /// How many spine switches [default: as many as a leaf has HCAs, or has room for]
-        #[arg(long, value_parser = value_parser!(u8).range(1..=35))]
+        #[arg(long, allow_negative_numbers = true, value_parser = value_parser!(u8).range(1..=35))]
         spines: Option<u8>,
     },
 }

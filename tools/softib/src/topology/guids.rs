@@ -5,10 +5,10 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{bail, ensure, Result};
-use softib_mgmt::Guids;
+use softib_mgmt::{Guids, Kind};
 use softib_wire::Guid;
 
-use crate::fabric::{Kind, Node};
+use crate::fabric::Node;
 
 const MISSING: Guid = Guid(0);
 

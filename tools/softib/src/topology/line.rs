@@ -7,9 +7,8 @@ use std::sync::LazyLock;
 use anyhow::{bail, Context, Result};
 use regex_lite::Regex;
 use softib_link::text;
+use softib_mgmt::Kind;
 use softib_wire::Guid;
-
-use crate::fabric::Kind;
 
 const MAX_LINE_BYTES: usize = 4096;
 /// Slowest first.
@@ -19,7 +18,9 @@ const WIDTHS: [u8; 4] = [1, 4, 8, 12];
 macro_rules! pattern {
     ($name:ident, $($part:expr),+) => {
         static $name: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(concat!("(?i)", $($part),+)).expect("the pattern is valid")
+            // Text from a web page has no-break spaces.
+            let pattern = concat!("(?i)", $($part),+).replace(r"\s", r"[\s\xa0]");
+            Regex::new(&pattern).expect("the pattern is valid")
         });
     };
 }
@@ -48,7 +49,7 @@ pattern!(
     r"^([a-z]+)\s*=\s*(\w+)\s*(?:\((?:0x)?(\w+)\))?\s*(?:#.*)?$"
 );
 pattern!(GROUPING, r"^(chassis\s+\d|non-chassis\s+nodes|hostname:)");
-pattern!(RATE, r"^(\d+)x([a-z?]\S*)?$");
+pattern!(RATE, r"^(1|2|4|8|12)x([a-z?]\S*)?$");
 pattern!(GUID_ID, r"^[sh]-([0-9a-f]{16})$");
 
 pub(super) enum Line<'a> {
@@ -221,7 +222,13 @@ impl<'a> PortLine<'a> {
         };
         // The rate follows the peer's description, which may look like anything.
         let comment = part(7).unwrap_or("").rsplit('"').next().unwrap_or("");
-        comment.split_whitespace().any(|word| line.read_rate(word));
+        // A width alone, as in "2x faster", is more likely someone's remark.
+        let is_rate = |word: &&str| RATE.captures(word).is_some_and(|it| it.get(2).is_some());
+        if let Some(word) = comment.split_whitespace().find(is_rate) {
+            if line.read_rate(word).is_none() {
+                (line.notes).push(format!("{word:?} is no known rate, and is ignored"));
+            }
+        }
         for word in part(6).unwrap_or("").split_whitespace() {
             match word.split_once('=') {
                 Some((key @ ("w" | "s"), value)) => {
@@ -230,21 +237,20 @@ impl<'a> PortLine<'a> {
                         .or(line.rates);
                 }
                 Some(setting) => line.settings.push(setting),
-                None if line.read_rate(word) => {}
-                None => bail!("cannot read {word:?}: expected a rate such as 4xFDR, or KEY=VALUE"),
+                None => line.read_rate(word).with_context(|| {
+                    format!(
+                        "cannot read {word:?}: expected a rate from 1xSDR to 12xEDR, or KEY=VALUE"
+                    )
+                })?,
             }
         }
         Ok(line)
     }
 
     /// Takes `word` if it is a rate such as `4xFDR`, or the nearest that softib has.
-    fn read_rate(&mut self, word: &str) -> bool {
-        let Some(parts) = RATE.captures(word) else {
-            return false;
-        };
-        let Ok(lanes @ 1..) = parts[1].parse::<u8>() else {
-            return false;
-        };
+    fn read_rate(&mut self, word: &str) -> Option<()> {
+        let parts = RATE.captures(word)?;
+        let lanes: u8 = parts[1].parse().ok()?;
         let named = parts.get(2).map(|it| it.as_str().to_ascii_lowercase());
         let nearest = match named.as_deref() {
             None => None,
@@ -252,11 +258,7 @@ impl<'a> PortLine<'a> {
             Some("hdr" | "ndr" | "xdr" | "gdr") => Some("edr"),
             Some(name) if SPEEDS.contains(&name) => Some(name),
             Some(name) if name.contains('?') => Some("fdr"),
-            Some(_) => {
-                self.notes
-                    .push(format!("{word:?} is no known rate, and is ignored"));
-                return true;
-            }
+            Some(_) => return None,
         };
         let width = (0..WIDTHS.len()).min_by_key(|&i| WIDTHS[i].abs_diff(lanes));
         let speed = SPEEDS.iter().position(|&it| Some(it) == nearest);
@@ -268,6 +270,6 @@ impl<'a> PortLine<'a> {
                 "softib has no {word}, and uses {nearest_lanes}x{speed}"
             ));
         }
-        true
+        Some(())
     }
 }

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
+use softib_mgmt::MAX_NODES;
+
 use super::{generate::Shape, *};
 
 const CLUSTER: &str = include_str!("../../samples/cluster.topology");
@@ -54,6 +56,7 @@ fn reads_the_same_however_it_was_saved() {
         windows.into_bytes(),
         utf16,
         CLUSTER.replace('\n', "\r").into_bytes(),
+        CLUSTER.replace('\t', "\u{a0}").into_bytes(),
         CLUSTER.replace('\t', "   ").into_bytes(),
         CLUSTER.replace('\n', " \n  ").trim_end().into(),
     ];
@@ -66,7 +69,7 @@ fn reads_the_same_however_it_was_saved() {
 fn reads_ibsim_files_and_cable_settings() {
     let topology = parse(
         "Hca 2 \"a\"\n[1] \"s\"[1] w=1 s=3\n[2]\n\n\
-         Switch 4 \"s\"\n[1] \"a\"[1] w=3\n[2] \"b\" 4xFDR fec=none ber=1e-6 # noisy\n\
+         Switch 4 \"s\"\n[1] \"a\"[1] w=3\n[2] \"b\" fec=none ber=1e-6 # 2x noisier\n\
          Hca 1 \"b\"",
     );
     let cables = [
@@ -113,7 +116,7 @@ fn refusals_name_the_line_and_the_cause() {
         ("[1] \"s\"[1]", "line 3: port 1 is cabled to itself"),
         (
             "[1] \"a\"\n[2] \"a\"",
-            "line 4: softib0:1 already has another cable, on line 3",
+            "line 4: \"a\"[1] already has another cable, on line 3",
         ),
         ("[1] \"a\" ber=2", "line 3: invalid ber \"2\""),
         (
@@ -121,6 +124,8 @@ fn refusals_name_the_line_and_the_cause() {
             "line 4: ber=1e-3 contradicts",
         ),
         ("[1] \"a\" fast", "line 3: cannot read \"fast\""),
+        ("[1] \"a\" 4xEDRR", "line 3: cannot read \"4xEDRR\""),
+        ("[1] \"a\" 3xEDR", "line 3: cannot read \"3xEDR\""),
         ("[1] \"a", "line 3: cannot read"),
         (
             "Ca 1 \"a\"",

@@ -6,11 +6,12 @@ use std::{collections::BTreeMap, fs, time::Duration};
 
 use anyhow::{ensure, Context, Result};
 use softib_link::PortName;
+use softib_mgmt::Kind;
 use softib_wire::PortState;
 
 use super::{remove_fabric, stop_managers, wait};
 use crate::{
-    fabric::{Fabric, Kind, Node},
+    fabric::{Fabric, Node},
     kernel,
     manager::{Manager, Starting},
     topology::Topology,
