@@ -8,8 +8,9 @@ make vm        a guest with the fabric up: runs CMD, or else a shell
                  CMD='...' SHARE=dir TOPOLOGY=file KERNEL=debug FABRIC=none
                  GUESTS=n TIMEOUT=seconds CPUS=n MEMORY=MiB
                  BUILD=no|module,tools,clients
-make bench     softib against Soft-RoCE and Soft-iWARP; CELL=fabric is for scale
-                 CELL=text PEERS=softib,uncoded,rxe,siw QUICK=yes
+make bench     softib against Soft-RoCE and Soft-iWARP, as tables and a plot
+                 CELL=core,xrc,ber,edr,wide,fabric,pci,codecs or part of a name
+                 PEERS=softib,uncoded,rxe,siw ROUNDS=n QUICK=yes
 make fuzz      fuzz each parser for ten minutes
                  TARGET=name SECONDS=n
 make soak      a million simulated schedules, then faults in a guest for 30 minutes
@@ -26,7 +27,7 @@ Downloads and build output go to $(SOFTIB_CACHE); SOFTIB_CACHE moves them.
 endef
 
 # These reach the rig exactly as typed: make expands no $ in them.
-options := BUILD CASE CELL CMD CPUS FABRIC GUESTS KERNEL MEMORY PEERS QUICK SECONDS SHARE TARGET TEST TIMEOUT TOPOLOGY
+options := BUILD CASE CELL CMD CPUS FABRIC GUESTS KERNEL MEMORY PEERS QUICK ROUNDS SECONDS SHARE TARGET TEST TIMEOUT TOPOLOGY
 given := $(foreach name,$(options),$(if $(filter command,$(origin $(name))),$(name)))
 $(foreach name,$(given),$(eval export RIG_$(name) := $$(value $(name))))
 unexport $(options)

@@ -1,61 +1,86 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! `make bench`: stock perftest on softib and its rivals, in turns, and then the cost of
-//! large fabrics, in one boot. Then perftest between two guests.
+//! `make bench`: softib and its rivals in turns, and then the cost of large fabrics, in one boot.
+//! Then perftest between two guests, and the codecs natively.
 
 mod cell;
+mod codecs;
+mod group;
 mod guests;
+mod local;
 mod peer;
+mod plot;
+mod report;
 mod scale;
 mod table;
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{ensure, Result};
 use clap::builder::BoolishValueParser;
-use clap::{ArgAction, Args};
+use clap::{value_parser, ArgAction, Args};
 use xshell::{cmd, Shell};
 
+use crate::cache::{on_host, OUT};
 use crate::cluster::Plan;
 use crate::guest::{Guest, Job};
 use crate::kernel::Flavour;
 use crate::products::{self, Variant};
-use crate::{pair, Common};
-use cell::Cell;
+use crate::Common;
+use group::Group;
 use peer::Peer;
-use table::Samples;
+use report::Report;
 
-const ROUNDS: usize = 5;
-const SILENCE_LIMIT: Duration = Duration::from_secs(600);
+const SILENCE_LIMIT: Duration = Duration::from_secs(1200);
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// Only the cells whose names contain one of these.
+    /// Only the cells whose `GROUP/NAME` contains one of these.
     #[arg(long, env = "RIG_CELL", value_delimiter = ',', default_value = "")]
     cell: Vec<String>,
     #[arg(long, env = "RIG_PEERS", value_delimiter = ',')]
     #[arg(default_value = "softib,uncoded,rxe,siw")]
     peers: Vec<Peer>,
+    /// Samples of each peer in each cell [default: 3, or 1 in the slow groups]
+    #[arg(long, env = "RIG_ROUNDS", value_parser = value_parser!(u8).range(1..))]
+    rounds: Option<u8>,
     /// One round, so no spread.
     #[arg(long, env = "RIG_QUICK", default_value = "no")]
     #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new())]
     quick: bool,
 }
 
+/// What is to be measured.
+struct Chosen {
+    local: Vec<Group>,
+    fabrics: Vec<u32>,
+    between_guests: Group,
+    codecs: bool,
+}
+
 impl Options {
-    fn rounds(&self) -> usize {
-        if self.quick {
-            1
-        } else {
-            ROUNDS
-        }
+    fn rounds(&self) -> Option<u8> {
+        self.quick.then_some(1).or(self.rounds)
     }
 
-    /// The chosen cells of perftest, and sizes of fabric.
-    fn cells(&self) -> Result<(Vec<Cell>, Vec<u32>)> {
-        let (mut cells, mut sizes) = (cell::all(), scale::SIZES.to_vec());
-        let names = cells.iter().map(Cell::name);
-        let names: Vec<_> = names.chain(scale::SIZES.map(scale::name)).collect();
+    fn choose(&self) -> Result<Chosen> {
+        let mut names = Vec::new();
+        let mut is_chosen = |name: String| {
+            let is_chosen = self.cell.iter().any(|text| name.contains(text));
+            names.push(name);
+            is_chosen
+        };
+        let (mut local, mut between_guests) = (group::local(), group::between_guests());
+        for group in local.iter_mut().chain([&mut between_guests]) {
+            (group.cells).retain(|cell| is_chosen(format!("{}/{}", group.name, cell.name)));
+            group.peers.retain(|peer| self.peers.contains(peer));
+            group.rounds = self.rounds().unwrap_or(group.rounds);
+        }
+        local.retain(Group::has_work);
+        let mut fabrics = scale::SIZES.to_vec();
+        fabrics.retain(|&hcas| is_chosen(scale::name(hcas)));
+        let codecs = is_chosen("codecs".into());
         for text in &self.cell {
             ensure!(
                 names.iter().any(|name| name.contains(text)),
@@ -63,140 +88,101 @@ impl Options {
                 names.join(", ")
             );
         }
-        let is_chosen = |name: String| self.cell.iter().any(|text| name.contains(text));
-        cells.retain(|cell| is_chosen(cell.name()));
-        sizes.retain(|&hcas| is_chosen(scale::name(hcas)));
-        Ok((cells, sizes))
+        let chosen = Chosen {
+            local,
+            fabrics,
+            between_guests,
+            codecs,
+        };
+        ensure!(
+            chosen.needs_guests() || codecs,
+            "none of PEERS takes part in these cells"
+        );
+        Ok(chosen)
+    }
+}
+
+impl Chosen {
+    fn needs_one_guest(&self) -> bool {
+        !self.local.is_empty() || !self.fabrics.is_empty()
+    }
+
+    fn needs_guests(&self) -> bool {
+        self.needs_one_guest() || self.between_guests.has_work()
     }
 }
 
 /// The host's half.
 pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
-    let (mut between, sizes) = options.cells()?;
-    let in_one_guest = !sizes.is_empty() || between.iter().any(|cell| !cell.between_guests);
-    between.retain(|cell| cell.between_guests);
-    let products = products::build(Variant::Plain(Flavour::Stock), &common.build)?;
-    let plan = Plan {
-        more_modules: &[&products.kernel.siw()?],
-        ..Plan::new(&products, common.machine, 2)
-    };
-    let status = if in_one_guest {
-        run_alone(&plan, options)?
-    } else {
-        0
-    };
-    if !between.is_empty() {
-        guests::measure(plan, &between, &options.peers, options.rounds())?;
+    let (sh, chosen) = (Shell::new()?, options.choose()?);
+    let start = cmd!(sh, "date +%F-%H%M%S").read()?;
+    let dir = sh.create_dir(Path::new(OUT).join("bench").join(start))?;
+    let place = on_host(&dir);
+    let announce = || eprintln!("\ntables.md and ratios.svg are in {}", place.display());
+    announce();
+    let report = Report::new(&dir);
+    report.say(&format!("Host: {}", processors(&sh)?))?;
+
+    // One part's failure does not keep the next from running.
+    let mut outcomes = Vec::new();
+    if chosen.needs_guests() {
+        let products = products::build(Variant::Plain(Flavour::Stock), &common.build)?;
+        let plan = Plan {
+            more_modules: &[&products.kernel.siw()?],
+            ..Plan::new(&products, common.machine, 2)
+        };
+        if chosen.needs_one_guest() {
+            outcomes.push(run_alone(&plan, options, &dir));
+        }
+        if chosen.between_guests.has_work() {
+            outcomes.push(guests::measure(plan, &chosen.between_guests, &report));
+        }
     }
-    Ok(status)
+    if chosen.codecs {
+        outcomes.push(codecs::measure(&sh, &report));
+    }
+    announce();
+    let errors = outcomes.into_iter().filter_map(Result::err);
+    let errors = Vec::from_iter(errors.map(|error| format!("{error:#}")));
+    ensure!(errors.is_empty(), "{}", errors.join("\n"));
+    Ok(0)
 }
 
-fn run_alone(plan: &Plan<'_>, options: &Options) -> Result<u8> {
+fn run_alone(plan: &Plan<'_>, options: &Options, report: &Path) -> Result<()> {
     let guest = Guest::new(plan.products, plan.more_modules)?;
     let peers: Vec<_> = options.peers.iter().map(|peer| peer.name()).collect();
+    let rounds = options.rounds().map(|count| format!("--rounds={count}"));
     let script = format!(
-        "rig guest-bench --cell={} --peers={} --quick={}",
+        "rig guest-bench --cell={} --peers={} {}",
         options.cell.join(","),
         peers.join(","),
-        options.quick
+        rounds.unwrap_or_default()
     );
     let job = Job {
         script: &script,
         silence_limit: Some(SILENCE_LIMIT),
+        share: Some(report),
         ..Job::default()
     };
-    guest.run(plan.machine, &job)
+    let status = guest.run(plan.machine, &job)?;
+    ensure!(status == 0, "the benchmarks in one guest failed");
+    Ok(())
 }
 
 /// The guest's half.
 pub(crate) fn measure(options: &Options) -> Result<()> {
-    let sh = Shell::new()?;
-    let rounds = options.rounds();
-    println!(
-        "Linux {}, {} CPUs: {}\nMedians of {rounds}, ± half their range.",
-        cmd!(sh, "uname -r").read()?,
-        cmd!(sh, "nproc").read()?,
-        cmd!(sh, "sed -n 's/^model name.*: //p;T;q' /proc/cpuinfo").read()?,
-    );
-    let (mut cells, sizes) = options.cells()?;
-    cells.retain(|cell| !cell.between_guests);
-    if !cells.is_empty() {
-        Peer::create(&sh, &options.peers)?;
-        compare(
-            &cells,
-            &options.peers,
-            rounds,
-            |cell, peer, transport, port| {
-                peer.select(&sh)?;
-                let words = cell.command(transport, port);
-                let words = Vec::from_iter(words.iter().map(String::as_str));
-                let [server, client] = peer.options();
-                let server = [&words, server].concat();
-                let client = [&words, client, &[peer.address()]].concat();
-                cell.read(&pair::run(port, &server, &client)?)
-            },
-        )?;
+    let (sh, chosen) = (Shell::new()?, options.choose()?);
+    let report = Report::new(Path::new("/share"));
+    let release = cmd!(sh, "uname -r").read()?;
+    report.say(&format!("\nGuest: Linux {release}, {}", processors(&sh)?))?;
+    let outcome = local::measure(&sh, &chosen.local, &report);
+    if !chosen.fabrics.is_empty() {
+        scale::measure(&sh, &chosen.fabrics, options.rounds().unwrap_or(1), &report)?;
     }
-    if !sizes.is_empty() {
-        scale::measure(&sh, &sizes, rounds)?;
-    }
-    Ok(())
+    outcome
 }
 
-/// Prints a table. `sample` runs perftest once, with a transport and a TCP port.
-fn compare(
-    cells: &[Cell],
-    peers: &[Peer],
-    rounds: usize,
-    mut sample: impl FnMut(&Cell, Peer, &str, u16) -> Result<f64>,
-) -> Result<()> {
-    println!(
-        "A ratio above 1 beats the better of rxe and siw, which run RC in the XRC cells.\n\n{}",
-        table::header(peers)
-    );
-
-    // A port that was just used may still be bound.
-    let mut port = 20000;
-    let mut failures = 0;
-    for cell in cells {
-        let fresh = |&peer| (peer, Samples::Taken(Vec::new()));
-        let mut results: Vec<_> = peers.iter().map(fresh).collect();
-        for _ in 0..rounds {
-            for (peer, samples) in &mut results {
-                port += 1;
-                take_sample(cell, *peer, samples, |transport| {
-                    sample(cell, *peer, transport, port)
-                });
-            }
-        }
-        failures += results
-            .iter()
-            .filter(|(_, s)| matches!(s, Samples::Failed))
-            .count();
-        println!("{}", table::row(cell, &results));
-    }
-    ensure!(failures == 0, "{failures} measurements failed");
-    Ok(())
-}
-
-fn take_sample(
-    cell: &Cell,
-    peer: Peer,
-    samples: &mut Samples,
-    sample: impl FnOnce(&str) -> Result<f64>,
-) {
-    let Samples::Taken(values) = samples else {
-        return;
-    };
-    let Some(transport) = cell.transport(peer) else {
-        *samples = Samples::Unsupported;
-        return;
-    };
-    match sample(transport) {
-        Ok(value) => values.push(value),
-        Err(error) => {
-            eprintln!("{} on {}: {error:#}", cell.name(), peer.name());
-            *samples = Samples::Failed;
-        }
-    }
+fn processors(sh: &Shell) -> Result<String> {
+    let model = cmd!(sh, "sed -n 's/^model name.*: //p;T;q' /proc/cpuinfo").read()?;
+    Ok(format!("{} × {model}", cmd!(sh, "nproc").read()?))
 }

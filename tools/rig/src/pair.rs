@@ -33,6 +33,13 @@ pub(crate) fn run(port: u16, server: &[&str], client: &[&str]) -> Result<String>
     Ok(String::from_utf8_lossy(&client_output.stdout).into_owned())
 }
 
+/// Runs a program that holds both ends, and returns what it printed.
+pub(crate) fn run_alone(words: &[&str]) -> Result<String> {
+    let output = limited(words).output()?;
+    ensure!(output.status.success(), "{}", describe(words, &output));
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
 fn limited(words: &[&str]) -> Command {
     let mut command = Command::new("timeout");
     command

@@ -2,36 +2,39 @@
 
 //! The cells between two guests: softib on its PCI cable, and its rivals on virtio-net.
 
+use std::slice;
+
 use anyhow::Result;
 
-use super::{cell::Cell, compare, peer::Peer};
+use super::{group::Group, peer::Peer, report::Report, table};
 use crate::cluster::{Cluster, Plan};
 use crate::pair::LIMIT_SECONDS;
 
 /// Guest N has this and N + 1 as its Ethernet address.
 const NETWORK: &str = "192.0.2.";
 
-pub(super) fn measure(plan: Plan<'_>, cells: &[Cell], peers: &[Peer], rounds: usize) -> Result<()> {
+pub(super) fn measure(plan: Plan<'_>, group: &Group, report: &Report) -> Result<()> {
     let mut cluster = Cluster::boot(Plan {
         ethernet: true,
         ..plan
     })?;
     cluster.bring_up(None, "")?;
     for guest in 0..2 {
-        cluster.run(guest, &set_up(guest, peers))?;
+        cluster.run(guest, &set_up(guest, &group.peers))?;
     }
-    println!("\nBetween two guests, with rxe and siw on virtio-net.");
-    compare(cells, peers, rounds, |cell, peer, transport, port| {
-        if let Some(coding) = peer.coding() {
-            cluster.run(0, &format!("softib link set softib0:1 --coding {coding}"))?;
+    let outcome = table::compare(slice::from_ref(group), report, |cell, peer, port| {
+        if peer.is_ours() {
+            cluster.run(
+                0,
+                &format!("softib link set softib0:1 {}", peer.cable(cell)),
+            )?;
         }
-        let perftest = cell.command(transport, port).join(" ");
-        let [options, _] = peer.options().map(|words| words.join(" "));
+        let (perftest, [options, _]) = (cell.command_line(port), peer.options());
         let command = format!("timeout --verbose {LIMIT_SECONDS} {perftest} {options}");
         let server = format!(". /rig/selftests/lib/guests.sh\nserve {port} {command}");
-        cell.read(&cluster.pair((0, &server), (1, &format!("{command} {NETWORK}1")))?)
-    })?;
-    cluster.shut_down()
+        cluster.pair((0, &server), (1, &format!("{command} {NETWORK}1")))
+    });
+    cluster.shut_down().and(outcome)
 }
 
 fn set_up(guest: usize, peers: &[Peer]) -> String {

@@ -10,7 +10,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result};
 use xshell::{cmd, Shell};
 
-use super::table::Samples;
+use super::{report::Report, table::Samples};
 
 /// The sizes, in HCAs.
 pub(super) const SIZES: [u32; 2] = [16, 160];
@@ -29,27 +29,18 @@ pub(super) fn name(hcas: u32) -> String {
     format!("fabric-{hcas}-hcas")
 }
 
-pub(super) fn measure(sh: &Shell, sizes: &[u32], rounds: usize) -> Result<()> {
-    let line = |name: &str, columns: [String; COLUMNS.len()]| {
-        println!(
-            "| {name:<15} | {}",
-            columns.map(|it| format!("{it:>14} |")).join(" ")
-        );
-    };
-    println!(
-        "\nFat trees, routed by minhop. Memory is all that the kernel allocates, ib_core's included.\n\
-         Idle is the CPU time of all the kernel's workers, while opensm does not sweep.\n"
-    );
-    line("cell", COLUMNS.map(String::from));
-    line(&"-".repeat(15), COLUMNS.map(|_| "-".repeat(13) + ":"));
+pub(super) fn measure(sh: &Shell, sizes: &[u32], rounds: u8, report: &Report) -> Result<()> {
+    let note = "Fat trees, routed by minhop. Memory is all that the kernel allocates, ib_core's included.\n\
+                Idle is the CPU time of all the kernel's workers, while opensm does not sweep.";
+    report.table("fabric", note, COLUMNS.map(String::from))?;
     for &hcas in sizes {
         let samples = (0..rounds).map(|_| sample(sh, hcas));
         let samples = samples.collect::<Result<Vec<_>>>()?;
         let column = |index| match index {
             0 => samples[0][0].to_string(),
-            _ => Samples::Taken(samples.iter().map(|it| it[index]).collect()).text(),
+            _ => Samples::from_iter(samples.iter().map(|it| it[index])).text(),
         };
-        line(&name(hcas), std::array::from_fn(column));
+        report.row(&name(hcas), (0..COLUMNS.len()).map(column))?;
     }
     Ok(())
 }
