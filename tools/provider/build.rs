@@ -10,6 +10,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, os::unix::fs::symlink};
 
+/// The parameters that only some ABIs have, each after its function. See `src/c.rs`.
+const OPTIONAL_PARAMETERS: [(&str, &str); 3] = [
+    ("ibv_cmd_get_context", "fd_arr"),
+    ("ibv_cmd_create_cq_ex", "prov_attr"),
+    ("ibv_cmd_create_qp_ex2", "driver"),
+];
+
 fn main() -> Result<()> {
     println!("cargo::rerun-if-env-changed=RDMA_CORE_SOURCE");
     let source = env::var_os("RDMA_CORE_SOURCE").map(PathBuf::from).context(
@@ -18,6 +25,7 @@ fn main() -> Result<()> {
     )?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let version = private_abi_version(&source)?;
+    check_installed(&source, version)?;
     let include = out.join("include");
     stage_headers(&source, &include, version)?;
 
@@ -50,8 +58,9 @@ fn main() -> Result<()> {
                 .map(|dir| format!("-I{}", dir.display())),
         )
         .status()
-        .context("cannot run bindgen")?;
+        .context("cannot run bindgen: install it")?;
     ensure!(status.success(), "bindgen failed on {}", source.display());
+    find_parameters(&fs::read_to_string(out.join("bindings.rs"))?)?;
 
     println!("cargo::rustc-env=REGISTER_DRIVER=verbs_register_driver_{version}");
     println!("cargo::rustc-link-lib=ibverbs");
@@ -74,6 +83,47 @@ fn private_abi_version(source: &Path) -> Result<u32> {
                 .ok()
         })
         .context("rdma-core's CMakeLists.txt sets no IBVERBS_PABI_VERSION")
+}
+
+/// Refuses the source of another ABI than that of the library that the linker will find.
+fn check_installed(source: &Path, version: u32) -> Result<()> {
+    let found = Command::new("cc")
+        .arg("-print-file-name=libibverbs.so")
+        .output();
+    let library = String::from_utf8(found.context("cannot run cc")?.stdout)?;
+    let library = library.trim();
+    println!("cargo::rerun-if-changed={library}");
+    let bytes = fs::read(library).context("cannot read libibverbs.so: install libibverbs-dev")?;
+    let text = String::from_utf8_lossy(&bytes);
+    let installed = text
+        .split('\0')
+        .find_map(|it| it.strip_prefix("IBVERBS_PRIVATE_"));
+    let installed = installed.with_context(|| format!("{library} has no provider interface"))?;
+    ensure!(
+        installed == version.to_string(),
+        "{} has private ABI {version}, but {library} has {installed}: \
+         set RDMA_CORE_SOURCE to the source of the installed rdma-core",
+        source.display()
+    );
+    Ok(())
+}
+
+fn find_parameters(bindings: &str) -> Result<()> {
+    for (function, parameter) in OPTIONAL_PARAMETERS {
+        let (parameters, _) = bindings
+            .split_once(&format!("fn {function}("))
+            .and_then(|(_, rest)| rest.split_once(')'))
+            .with_context(|| format!("this rdma-core has no {function}"))?;
+        let cfg = format!("{function}_has_{parameter}");
+        println!("cargo::rustc-check-cfg=cfg({cfg})");
+        if parameters
+            .split([' ', ',', ':'])
+            .any(|word| word == parameter)
+        {
+            println!("cargo::rustc-cfg={cfg}");
+        }
+    }
+    Ok(())
 }
 
 /// Makes the headers that rdma-core's own build would generate.

@@ -5,10 +5,11 @@
 
 PREFIX ?= /usr/local
 # Where libibverbs looks, whatever the prefix.
-PROVIDER_DIR ?= /usr/lib/x86_64-linux-gnu/libibverbs
+PROVIDER_DIR ?= $(file <$(products)/provider-dir)
 # Each kernel and configuration has its own objects.
 VARIANT ?= stock
 MO ?= $(OUT)/module-$(VARIANT)
+SOURCE := $(CURDIR)/drivers/infiniband/sw/softib
 
 products := $(OUT)/products
 module := $(products)/softib-$(VARIANT).ko
@@ -18,22 +19,50 @@ export CARGO_TARGET_DIR := $(OUT)/target
 publish = mkdir -p $(dir $2) && strip --strip-debug -o $(OUT)/$(notdir $2).new $1 && \
 	mv $(OUT)/$(notdir $2).new $2
 
-.PHONY: objects module tools clients install
+.PHONY: objects module native tools rdma-core clients install
 
+# No BTF: pahole makes none for Rust, and only complains where there is no vmlinux.
 objects:
 	mkdir -p $(MO)
-	$(MAKE) -C $(KDIR) M=$(CURDIR)/drivers/infiniband/sw/softib MO=$(MO) CONFIG_RDMA_SOFTIB=m modules
+	$(MAKE) -C "$$KDIR" M=$(SOURCE) MO=$(MO) CONFIG_RDMA_SOFTIB=m CONFIG_DEBUG_INFO_BTF_MODULES= $(compilers) modules
 
 module: objects
 	$(call publish,$(MO)/softib.ko,$(module))
 
-provider_abi = $(shell sed -n 's/^set(IBVERBS_PABI_VERSION "\(.*\)")/\1/p' $(RDMA_CORE_SOURCE)/CMakeLists.txt)
+# Kbuild takes these from its command line only.
+given = $(foreach name,CC RUSTC BINDGEN,$(if $(filter environment,$(origin $(name))),$(name)="$($(name))"))
+llvm = $(if $(LLVM),,$(shell grep -qx CONFIG_LD_IS_LLD=y "$$KDIR/.config" && echo LLVM=1))
 
-tools:
-	$(if $(RDMA_CORE_SOURCE),,$(error Set RDMA_CORE_SOURCE to the source of the installed rdma-core))
+# For a user's kernel. The module is built from a copy, because Kbuild cannot take every path.
+native:
+	$(if $(word 2,$(OUT)),$(error Kbuild takes no space in a path: set SOFTIB_CACHE to one without))
+	tools/kernel-tree check "$$KDIR"
+	tools/kernel-tree copy $(OUT)/source
+	$(MAKE) -f tools/rig/build.mk SOURCE=$(OUT)/source compilers='$(llvm) $(given)' module tools
+	echo "Built for Linux $$(cat "$$KDIR/include/config/kernel.release") in $(products)"
+
+ifndef RDMA_CORE_SOURCE
+rdma_core := $(shell dpkg-query -Wf '$${source:Version}' libibverbs1 2>/dev/null)
+export RDMA_CORE_SOURCE := $(OUT)/rdma-core-$(subst :,-,$(rdma_core))
+endif
+
+provider_abi = $(shell sed -n 's/^set(IBVERBS_PABI_VERSION "\(.*\)")/\1/p' "$(RDMA_CORE_SOURCE)/CMakeLists.txt")
+
+tools: rdma-core
 	cargo build --quiet --release --package softib --package softib-provider
 	$(call publish,$(CARGO_TARGET_DIR)/release/softib,$(products)/bin/softib)
-	$(call publish,$(CARGO_TARGET_DIR)/release/libsoftib.so,$(products)/libsoftib-rdmav$(provider_abi).so)
+	$(call publish,$(CARGO_TARGET_DIR)/release/libsoftib_provider.so,$(products)/libsoftib-rdmav$(provider_abi).so)
+	$(products)/bin/softib manual $(products)/share
+	strings "$$($(CC) -print-file-name=libibverbs.so)" | sed -n 's|/lib%s-rdmav.*||p' >$(products)/provider-dir
+
+rdma-core:
+ifdef rdma_core
+	[ -d $(RDMA_CORE_SOURCE) ] || tools/provider/fetch-rdma-core $(rdma_core) $(RDMA_CORE_SOURCE)
+else
+	$(if $(shell ls "$(RDMA_CORE_SOURCE)/libibverbs/driver.h" 2>/dev/null),,$(error $(no_source)))
+endif
+
+no_source := Install libibverbs-dev with apt, or set RDMA_CORE_SOURCE to the source tree of the installed rdma-core
 
 client_library := $(wildcard selftests/clients/lib/*.c)
 client_headers := $(wildcard selftests/clients/*.h selftests/clients/lib/*.h)
@@ -57,12 +86,15 @@ $(products)/bin/%: $(OUT)/clients/%.o $(client_objects)
 	$(CC) -pthread -o $(OUT)/clients/$* $^ -libverbs -lrdmacm
 	$(call publish,$(OUT)/clients/$*,$@)
 
-release = $(shell grep -aoP 'vermagic=\K\S+' $(module))
+release = $(shell grep -saoP 'vermagic=\K\S+' "$(module)")
 
 install:
-	$(if $(wildcard $(module)),,$(error Nothing to install: run make first, with the same KDIR))
-	install -Dm644 $(module) "$(DESTDIR)/usr/lib/modules/$(release)/updates/softib.ko"
-	install -Dm644 -t "$(DESTDIR)$(PROVIDER_DIR)" $(products)/libsoftib-rdmav*.so
+	$(if $(release),,$(error Nothing to install: run make first, with the same KDIR))
+	$(if $(PROVIDER_DIR),,$(error Run make first, or set PROVIDER_DIR to where libibverbs looks for providers))
+	install -Dm644 "$(module)" "$(DESTDIR)/usr/lib/modules/$(release)/updates/softib.ko"
+	install -Dm644 -t "$(DESTDIR)$(PROVIDER_DIR)" "$(products)"/libsoftib-rdmav*.so
 	install -Dm644 -t "$(DESTDIR)/etc/libibverbs.d" tools/provider/softib.driver
-	install -Dm755 -t "$(DESTDIR)$(PREFIX)/bin" $(products)/bin/softib
+	install -Dm755 -t "$(DESTDIR)$(PREFIX)/bin" "$(products)/bin/softib"
+	find "$(products)/share" -type f -printf '%P\n' | \
+		xargs -I {} install -Dm644 "$(products)/share/{}" "$(DESTDIR)$(PREFIX)/share/{}"
 	$(if $(DESTDIR),,/sbin/depmod $(release))

@@ -4,8 +4,8 @@
 //!
 //! Posting, polling and arming work on rings mapped from the kernel, with
 //! `softib_abi`'s code; every other verb is a uverbs command. Unsafe code is
-//! confined to [`verbs`], the entry points that libibverbs calls, and [`sys`],
-//! the system calls. Nothing here may panic.
+//! confined to [`verbs`], the entry points that libibverbs calls, [`c`], the
+//! functions that it offers, and [`sys`], the system calls. Nothing here may panic.
 
 #![deny(unsafe_code)]
 #![cfg_attr(
@@ -18,6 +18,8 @@
     )
 )]
 
+#[allow(unsafe_code)]
+mod c;
 mod cq;
 mod device_memory;
 mod doorbell;
@@ -28,17 +30,6 @@ mod sys;
 mod translate;
 #[allow(unsafe_code)]
 mod verbs;
-
-#[allow(
-    warnings,
-    unsafe_code,
-    unsafe_op_in_unsafe_fn,
-    clippy::all,
-    clippy::restriction
-)]
-mod c {
-    include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
-}
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
