@@ -15,12 +15,18 @@ make fuzz      fuzz each parser for ten minutes
                  TARGET=name SECONDS=n
 make soak      a million simulated schedules, then faults in a guest for 30 minutes
                  SECONDS=n
-make lint      rustfmt, clippy and shellcheck
+make lint      rustfmt, clippy, rustdoc and shellcheck
+make doc       the rustdoc of every crate
 make shell     the toolchain, outside any guest: runs CMD, or else a shell
 make           the module, provider and command, for Debian's kernel
                  KDIR=tree builds for that kernel, with this machine's tools
-make install   install what make built
+make install   install what make built, with man pages and shell completions
                  KDIR=tree DESTDIR=dir PREFIX=/usr/local PROVIDER_DIR=dir
+make in-tree   add the driver to a kernel's source, as CONFIG_RDMA_SOFTIB
+                 KDIR=tree
+make deb       Debian packages of the module, and of the provider and command
+make test-in-tree  build such a kernel, with the driver built in and as a module, and test it
+make test-deb  install, use and purge the packages in a clean guest
 make clean     remove this checkout's build output and logs
 
 Downloads and build output go to $(SOFTIB_CACHE); SOFTIB_CACHE moves them.
@@ -39,19 +45,24 @@ export SOFTIB_CACHE ?= $(or $(XDG_CACHE_HOME),$(home)/.cache)/softib
 export SOFTIB_OUT := $(SOFTIB_CACHE)/checkout-$(shell pwd -P | sha256sum | cut -c-12)
 
 rig := tools/rig/launch
-build := $(MAKE) --no-print-directory -f tools/rig/build.mk OUT="$$SOFTIB_OUT$(if $(KDIR),/native)"
+# Each of the user's kernels has its own products.
+native := $(if $(KDIR),OUT="$$SOFTIB_OUT/native" VARIANT=$$(realpath -m -- "$$KDIR" | sha256sum | cut -c-12))
+build := $(MAKE) -s --no-print-directory -f tools/rig/build.mk $(or $(native),OUT="$$SOFTIB_OUT")
 
-.PHONY: all run test vm bench fuzz soak lint shell install clean help
+.PHONY: all run test vm bench fuzz soak lint doc shell install in-tree deb test-in-tree test-deb clean help
 
 all:
 ifdef KDIR
-	@+$(build) KDIR="$(KDIR)" module tools
+	@+$(build) native
 else
 	@tools/rig/enter demo $(rig) build
 endif
 
-run:
-	@tools/rig/enter demo $(rig) run
+run doc deb test-in-tree:
+	@tools/rig/enter demo $(rig) $@
+
+test-deb:
+	@tools/rig/enter clean $(rig) $@
 
 test vm bench fuzz lint:
 	@tools/rig/enter guest $(rig) $@
@@ -68,6 +79,9 @@ shell:
 
 install:
 	@+$(build) install
+
+in-tree:
+	@tools/kernel-tree add "$${KDIR:?name the kernel source with KDIR=tree}"
 
 clean:
 	rm -rf "$$SOFTIB_OUT"

@@ -51,6 +51,12 @@ pub(crate) fn entry(
     })
 }
 
+/// The same place as `path` in [`OUT`], through the shared mount: hard links cross no mounts.
+pub(crate) fn beside_shared(path: &Path) -> Option<PathBuf> {
+    let cache = env::var_os("SOFTIB_CACHE")?;
+    Some(Path::new(SHARED).join(on_host(path).strip_prefix(cache).ok()?))
+}
+
 /// Where the user finds `path`.
 pub(crate) fn on_host(path: &Path) -> PathBuf {
     [(SHARED, "SOFTIB_CACHE"), (OUT, "SOFTIB_OUT")]

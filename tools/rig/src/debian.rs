@@ -42,21 +42,46 @@ impl Linux {
     pub(crate) fn binaries(&self) -> PathBuf {
         self.dir.join("usr/lib/modules").join(&self.release)
     }
+
+    /// Holds the packages that softib's module package depends on.
+    pub(crate) fn module_packages(&self) -> Result<PathBuf> {
+        let release = &self.release;
+        let name = format!("linux-packages-{release}");
+        cache::entry(&name, "Fetching Debian's module packages", |dir| {
+            let sh = Shell::new()?;
+            let work = sh.create_temp_dir()?;
+            let apt = backports(&sh, work.path())?;
+            sh.change_dir(dir);
+            let parts = ["base", "modules"].map(|part| format!("linux-{part}-{release}"));
+            run(cmd!(sh, "apt-get {apt...} -qq download {parts...}")).with_context(|| {
+                format!(
+                    "if Debian has dropped Linux {release}, remove linux-{SERIES} from the cache"
+                )
+            })
+        })
+    }
 }
 
-fn download(dir: &Path) -> Result<()> {
-    let sh = Shell::new()?;
-    let work = sh.create_dir(dir.join("apt"))?;
+/// Fetches the index of trixie-backports into `work`, and returns the options that make apt use it.
+fn backports(sh: &Shell, work: &Path) -> Result<[String; 5]> {
     sh.create_dir(work.join("lists/partial"))?;
-    sh.change_dir(&work);
-    let apt = &[
+    let options = [
         format!("-oDir::State={}", work.display()),
         format!("-oDir::Cache={}", work.display()),
         "-oDir::State::status=/dev/null".into(),
         "-oDir::Etc::SourceList=backports.list".into(),
         "-oAPT::Sandbox::User=root".into(),
     ];
+    let apt = &options;
     run(cmd!(sh, "apt-get {apt...} -qq --error-on=any update"))?;
+    Ok(options)
+}
+
+fn download(dir: &Path) -> Result<()> {
+    let sh = Shell::new()?;
+    let work = sh.create_dir(dir.join("apt"))?;
+    let apt = &backports(&sh, &work)?;
+    sh.change_dir(&work);
 
     let source = format!("linux-source-{SERIES}");
     let policy = cmd!(sh, "apt-cache {apt...} policy {source}").read()?;

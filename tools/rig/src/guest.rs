@@ -12,6 +12,7 @@ use anyhow::{anyhow, bail, Context, Result};
 use tempfile::TempDir;
 
 use crate::cache::{on_host, OUT};
+use crate::kernel::Kernel;
 use crate::products::Products;
 use crate::qemu::{Machine, Qemu, Wiring, POLL};
 use crate::{console, payload};
@@ -66,16 +67,29 @@ impl Boot {
 impl Guest {
     /// Takes a copy of the products, so that later builds do not reach this guest.
     pub(crate) fn new(products: &Products, more_modules: &[&Path]) -> Result<Self> {
+        let guest = Self::empty(&products.kernel)?;
+        payload::assemble(guest.payload.path(), products, more_modules)?;
+        Ok(guest)
+    }
+
+    /// A guest without the products, which has each of `files` as `/rig/NAME`. One of them is its
+    /// first process, `guest/init`.
+    pub(crate) fn bare(kernel: &Kernel, files: &[(&str, &Path)]) -> Result<Self> {
+        let guest = Self::empty(kernel)?;
+        payload::bare(guest.payload.path(), kernel, files)?;
+        Ok(guest)
+    }
+
+    fn empty(kernel: &Kernel) -> Result<Self> {
         let runs = Path::new(OUT).join("runs");
         fs::create_dir_all(&runs)?;
         remove_old(&runs)?;
-        let prefix = format!("{}-", products.kernel.flavour);
+        let prefix = format!("{}-", kernel.flavour);
         let results = TempDir::with_prefix_in(prefix, &runs)?.keep();
         // In the sandbox's own /tmp, which even an interrupted run does not leave behind.
         let payload = TempDir::new()?;
-        payload::assemble(payload.path(), products, more_modules)?;
         Ok(Self {
-            kernel: products.kernel.image.clone(),
+            kernel: kernel.image.clone(),
             payload,
             results,
             devices: Vec::new(),

@@ -48,37 +48,45 @@ impl Kernel {
         let sh = Shell::new()?;
         let linux = Linux::fetch()?;
         let rustc = cmd!(sh, "rustc --version").read()?;
-        let (tree, image, modules);
         match flavour {
             Flavour::Stock => {
                 let name = cache::key("stock", &[&linux.release, &rustc]);
                 let title = "Preparing Debian's kernel for Rust modules (once, about a minute)";
-                tree = cache::entry(&name, title, |dir| prepare(&linux, &rustc, dir))?;
-                image = linux.binaries().join("vmlinuz");
+                let tree = cache::entry(&name, title, |dir| prepare(&linux, &rustc, dir))?;
 
                 let names = words(include_str!("../recipes/stock.modules"));
                 let name = cache::key("modules", &[&linux.release, &names.join(" ")]);
-                modules = cache::entry(&name, "Unpacking modules", |dir| {
+                let modules = cache::entry(&name, "Unpacking modules", |dir| {
                     unpack_modules(&linux, &names, dir)
                 })?;
+                Ok(Self {
+                    flavour,
+                    tree,
+                    image: linux.binaries().join("vmlinuz"),
+                    modules,
+                    release: linux.release,
+                })
             }
             Flavour::Debug => {
                 let config = include_str!("../recipes/debug.config");
                 let settings: Vec<_> = config.lines().filter(|l| l.contains("CONFIG_")).collect();
                 let name = cache::key("debug", &[&linux.release, &rustc, &settings.join("\n")]);
                 let title = "Building the debug kernel (once, about 10 minutes on 2 cores)";
-                tree = cache::entry(&name, title, |dir| build_debug(&linux, &settings, dir))?;
-                image = tree.join("arch/x86/boot/bzImage");
-                modules = tree.join("installed");
+                let tree = cache::entry(&name, title, |dir| build_debug(&linux, &settings, dir))?;
+                Self::built(flavour, tree)
             }
         }
-        let release = sh.read_file(tree.join("include/config/kernel.release"))?;
+    }
+
+    /// The kernel that was built in `tree`, and whose modules were installed in `installed` there.
+    pub(crate) fn built(flavour: Flavour, tree: PathBuf) -> Result<Self> {
+        let release = fs::read_to_string(tree.join("include/config/kernel.release"))?;
         Ok(Self {
             flavour,
-            tree,
-            image,
-            modules,
+            image: tree.join("arch/x86/boot/bzImage"),
+            modules: tree.join("installed"),
             release: release.trim().into(),
+            tree,
         })
     }
 
@@ -96,12 +104,13 @@ impl Kernel {
         let name = cache::key("siw", &[&tree.to_string_lossy()]);
         let dir = cache::entry(&name, "Building Soft-iWARP", |dir| {
             let (sh, jobs) = (Shell::new()?, jobs());
+            let no_btf = "CONFIG_DEBUG_INFO_BTF_MODULES=";
             let source = tree
                 .join("source/drivers/infiniband/sw/siw")
                 .canonicalize()?;
             run(cmd!(
                 sh,
-                "make -s {jobs} -C {tree} M={source} MO={dir} CONFIG_RDMA_SIW=m modules"
+                "make -s {jobs} -C {tree} M={source} MO={dir} CONFIG_RDMA_SIW=m {no_btf} modules"
             ))?;
             run(cmd!(sh, "strip --strip-debug {dir}/siw.ko"))
         })?;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! The rig behind `make run`, `make test`, `make vm` and `make bench`.
+//! The rig behind `make run`, `make test`, `make vm` and most other targets.
 //!
 //! It runs in the toolchain root that `enter` sets up, where the checkout is `/src`, the cache
 //! `/cache` and the checkout's build output `/out`. It builds kernels and products there, and
@@ -12,9 +12,12 @@ mod cluster;
 mod console;
 mod debian;
 mod demo;
+mod doc;
 mod fuzz;
 mod guest;
+mod in_tree;
 mod kernel;
+mod packages;
 mod pair;
 mod payload;
 mod products;
@@ -60,8 +63,16 @@ enum Command {
     Vm(vm::Options),
     /// Run the tests.
     Test(test::Options),
-    /// Run rustfmt, clippy and shellcheck.
+    /// Run rustfmt, clippy, rustdoc and shellcheck.
     Lint,
+    /// Build the rustdoc.
+    Doc,
+    /// Build the Debian packages.
+    Deb,
+    /// Install, use and purge the Debian packages in a clean guest.
+    TestDeb,
+    /// Build the driver in a kernel tree, and test it.
+    TestInTree,
     /// Fuzz the parsers.
     Fuzz(fuzz::Options),
     /// Compare softib with Soft-RoCE and Soft-iWARP.
@@ -86,6 +97,10 @@ fn run(Cli { common, command }: Cli) -> Result<u8> {
         Command::Vm(options) => return vm::run(&common, options),
         Command::Test(options) => return test::run(&common, &options),
         Command::Lint => return Ok(test::lint()),
+        Command::Doc => doc::build()?,
+        Command::Deb => drop(packages::build(&common)?),
+        Command::TestDeb => packages::test(&common)?,
+        Command::TestInTree => in_tree::test(&common)?,
         Command::Fuzz(options) => fuzz::run(&options)?,
         Command::Bench(options) => return bench::run(&common, &options),
         Command::GuestBench(options) => bench::measure(&options)?,

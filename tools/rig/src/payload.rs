@@ -36,33 +36,48 @@ pub(crate) fn assemble(dir: &Path, products: &Products, more_modules: &[&Path]) 
     }
 
     let updates = sh.create_dir(dir.join("lib/modules").join(release).join("updates"))?;
-    if products.module.exists() {
-        sh.copy_file(&products.module, updates.join("softib.ko"))?;
+    if let Some(module) = &products.module {
+        sh.copy_file(module, updates.join("softib.ko"))?;
     }
     for module in more_modules {
         sh.copy_file(module, &updates)?;
     }
-    cmd!(
-        sh,
-        "depmod --basedir {dir} --moduledir lib/modules {release}"
-    )
-    .output()?;
-    initramfs(dir, release).context("cannot build the initramfs")
+    initramfs(dir, dir, release).context("cannot build the initramfs")
 }
 
-/// Writes `initramfs.cpio`, with the modules that mounting the root and the payload takes.
-fn initramfs(dir: &Path, release: &str) -> Result<()> {
+/// Fills `dir` with nothing of the checkout's but `files`, each under its name.
+pub(crate) fn bare(dir: &Path, kernel: &Kernel, files: &[(&str, &Path)]) -> Result<()> {
     let sh = Shell::new()?;
+    sh.create_dir(dir.join("guest"))?;
+    for (name, file) in files {
+        cmd!(sh, "cp -r {file} {dir}/{name}").output()?;
+    }
+    let (base, modules) = (sh.create_temp_dir()?, &kernel.modules);
+    let base = base.path();
+    cmd!(sh, "cp -r {modules}/lib {base}").output()?;
+    initramfs(dir, base, &kernel.release).context("cannot build the initramfs")
+}
+
+/// Indexes the modules under `base`, and writes `initramfs.cpio` in `dir`, with those that mounting
+/// the root and the payload takes.
+fn initramfs(dir: &Path, base: &Path, release: &str) -> Result<()> {
+    let sh = Shell::new()?;
+    cmd!(
+        sh,
+        "depmod --basedir {base} --moduledir lib/modules {release}"
+    )
+    .output()?;
+    let init = sh.current_dir().join("tools/rig/guest/initramfs");
     let tree = sh.create_temp_dir()?;
     sh.change_dir(tree.path());
     sh.copy_file("/usr/bin/busybox", "busybox")?;
-    sh.copy_file(dir.join("guest/initramfs"), "init")?;
+    sh.copy_file(init, "init")?;
     let modules = sh.create_dir("modules")?;
 
     let needed = ["virtio_blk", "ext4", "9pnet_virtio", "9p"];
     let plan = cmd!(
         sh,
-        "modprobe -d {dir} -S {release} --show-depends --all {needed...}"
+        "modprobe -d {base} -S {release} --show-depends --all {needed...}"
     )
     .read()?;
     let mut files = Vec::new();

@@ -51,7 +51,8 @@ pub(crate) const KUNIT: &str = "CONFIG_RDMA_SOFTIB_KUNIT_TEST=y";
 /// A kernel, and the module that goes with it.
 pub(crate) struct Products {
     pub(crate) kernel: Kernel,
-    pub(crate) module: PathBuf,
+    /// None if the kernel has its own, or if it was never built.
+    pub(crate) module: Option<PathBuf>,
 }
 
 /// Where `build.mk` leaves the products.
@@ -73,12 +74,12 @@ pub(crate) fn build(variant: Variant, parts: &[Part]) -> Result<Products> {
             kbuild(&kernel, &name, "module", options)?;
         }
         userspace.join().expect("the build thread panicked")?;
-        let module = dir().join(format!("softib-{name}.ko"));
+        let module = Some(dir().join(format!("softib-{name}.ko"))).filter(|it| it.exists());
         Ok(Products { kernel, module })
     })
 }
 
-fn build_userspace(parts: &[Part]) -> Result<()> {
+pub(crate) fn build_userspace(parts: &[Part]) -> Result<()> {
     if parts.contains(&Part::Tools) {
         make("the command and the provider", "tools", &["tools"])?;
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! rustfmt, clippy and shellcheck, with warnings denied.
+//! rustfmt, clippy, rustdoc and shellcheck, with warnings denied.
 
 use std::fs;
 
@@ -8,8 +8,9 @@ use anyhow::Result;
 use xshell::{cmd, Shell};
 
 use super::Tally;
+use crate::doc;
 use crate::kernel::{Flavour, Kernel};
-use crate::products::{kbuild, KUNIT};
+use crate::products::KUNIT;
 use crate::progress::{during, run};
 
 pub(super) fn all(tally: &mut Tally) {
@@ -17,7 +18,8 @@ pub(super) fn all(tally: &mut Tally) {
     tally.step("shellcheck", shellcheck());
     tally.step("clippy on the host code", host_clippy("Cargo.toml"));
     tally.step("clippy on the fuzz targets", host_clippy("fuzz/Cargo.toml"));
-    tally.step("clippy on the module", kernel_clippy());
+    tally.step("rustdoc on the host code", doc::host());
+    tally.step("clippy and rustdoc on the module", kernel_clippy());
 }
 
 fn files(sh: &Shell) -> Result<Vec<String>> {
@@ -60,5 +62,5 @@ fn host_clippy(manifest: &str) -> Result<()> {
 /// Against the debug kernel, so that the KUnit suites are checked too.
 fn kernel_clippy() -> Result<()> {
     let options = ["CLIPPY=1", "KRUSTFLAGS=-Dwarnings", KUNIT];
-    kbuild(&Kernel::get(Flavour::Debug)?, "clippy", "objects", &options)
+    doc::kernel(&Kernel::get(Flavour::Debug)?, "clippy", &options)
 }
