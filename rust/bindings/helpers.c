@@ -6,11 +6,13 @@
 
 #include <linux/hmm.h>
 #include <linux/hrtimer.h>
+#include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
 #include <linux/platform_device.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
+#include <linux/uaccess.h>
 #include <linux/vmalloc.h>
 #include <linux/workqueue.h>
 #include <rdma/ib_mad.h>
@@ -42,6 +44,11 @@ bool softib_resched_wanted(void)
 	return tif_need_resched() || tif_test_bit(TIF_NEED_RESCHED_LAZY);
 }
 
+bool softib_fatal_signal_pending(void)
+{
+	return fatal_signal_pending(current);
+}
+
 void softib_local_bh_disable(void)
 {
 	local_bh_disable();
@@ -60,6 +67,16 @@ unsigned int softib_memalloc_noio_save(void)
 void softib_memalloc_noio_restore(unsigned int flags)
 {
 	memalloc_noio_restore(flags);
+}
+
+void *softib_memcg_enter(struct mm_struct *mm)
+{
+	return set_active_memcg(get_mem_cgroup_from_mm(mm));
+}
+
+void softib_memcg_leave(void *previous)
+{
+	mem_cgroup_put(set_active_memcg(previous));
 }
 
 void softib_pr_debug(const void *arguments)
@@ -102,6 +119,37 @@ struct ib_device *softib_alloc_device(size_t size)
 	return _ib_alloc_device(size, &init_net);
 }
 
+static DEVICE_STRING_ATTR_RO(hca_type, 0444, "softib");
+
+static ssize_t hw_rev_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%x\n", rdma_device_to_ibdev(dev)->attrs.hw_ver);
+}
+static DEVICE_ATTR_RO(hw_rev);
+
+/* The attributes that ibstat reads, and that ib_core leaves to each driver. */
+const struct attribute_group *softib_device_group(void)
+{
+	static struct attribute *attributes[] = {
+		&dev_attr_hca_type.attr.attr,
+		&dev_attr_hw_rev.attr,
+		NULL,
+	};
+	static const struct attribute_group group = { .attrs = attributes };
+
+	return &group;
+}
+
+struct ib_ucontext *softib_file_context(struct ib_uverbs_file *file)
+{
+	return file->ucontext;
+}
+
+int softib_no_udata_io(struct ib_udata *udata)
+{
+	return ib_no_udata_io(udata);
+}
+
 struct ib_ucontext *softib_udata_context(struct ib_udata *udata)
 {
 	return rdma_udata_to_uverbs_attr_bundle(udata)->context;
@@ -131,6 +179,16 @@ struct scatterlist *softib_sg_next(struct scatterlist *entry)
 void *softib_sg_virt(struct scatterlist *entry)
 {
 	return sg_virt(entry);
+}
+
+bool softib_virt_addr_valid(unsigned long address)
+{
+	return virt_addr_valid((void *)address);
+}
+
+void softib_hmm_pfn_set_dirty(unsigned long pfn)
+{
+	folio_mark_dirty(page_folio(hmm_pfn_to_page(pfn)));
 }
 
 void *softib_hmm_pfn_address(unsigned long pfn)

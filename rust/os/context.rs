@@ -3,7 +3,7 @@
 //! Scopes that change what the current task may do.
 
 use crate::bindings;
-use kernel::types::NotThreadSafe;
+use kernel::{mm::Mm, types::NotThreadSafe};
 
 /// Runs `f`, which must not sleep, with bottom halves off. Softirqs that it raises run right after.
 #[inline]
@@ -21,6 +21,22 @@ pub fn without_bottom_halves<R>(f: impl FnOnce() -> R) -> R {
 pub fn should_yield() -> bool {
     // SAFETY: This only reads the current task's flags.
     unsafe { bindings::softib_resched_wanted() }
+}
+
+/// Whether the current task has been killed.
+pub fn is_killed() -> bool {
+    // SAFETY: This only reads the current task's signals.
+    unsafe { bindings::softib_fatal_signal_pending() }
+}
+
+/// Runs `f`, whose accounted allocations are charged to the memory cgroup of `process`.
+pub fn on_behalf_of<R>(process: &Mm, f: impl FnOnce() -> R) -> R {
+    // SAFETY: `process` is alive. Paired with the call below.
+    let previous = unsafe { bindings::softib_memcg_enter(process.as_raw().cast()) };
+    let result = f();
+    // SAFETY: Paired with the call above, on the same task.
+    unsafe { bindings::softib_memcg_leave(previous) };
+    result
 }
 
 /// While this lives, the task's allocations start no I/O.

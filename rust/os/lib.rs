@@ -2,7 +2,8 @@
 
 //! Safe wrappers for the kernel facilities that softib needs and the `kernel` crate lacks.
 //!
-//! Nothing here knows about InfiniBand.
+//! Each type owns what it takes from the kernel, and gives it back when dropped. Nothing here knows
+//! about InfiniBand. As in the `kernel` crate, the caller must know where it may sleep.
 
 pub mod context;
 pub mod heap;

@@ -2,11 +2,14 @@
 
 //! Memory that the kernel shares with a process.
 
+mod exposure;
+
+pub use exposure::Exposure;
+
 use crate::bindings;
 use core::{ops::Deref, ptr::NonNull, sync::atomic::AtomicU64};
 use kernel::{
-    error::to_result,
-    mm::{virt::VmaNew, Mm},
+    mm::Mm,
     page::PAGE_SIZE,
     prelude::*,
     sync::{aref::ARef, Arc},
@@ -14,8 +17,8 @@ use kernel::{
 
 /// A reference to zeroed pages that can be mapped into a process. Dropping the last one may sleep.
 ///
-/// The process may write at any time, so the kernel sees them only as atomic words. A mapping holds
-/// its own reference to each page and may outlive this.
+/// Through an [`Exposure`] the process may write at any time, so the kernel sees them only as atomic
+/// words.
 ///
 /// # Invariants
 ///
@@ -72,27 +75,6 @@ impl SharedPages {
     /// The size in bytes.
     pub fn size(&self) -> usize {
         self.size
-    }
-
-    /// Maps the pages at `vma`, which must be shared and no larger than they are.
-    pub fn map(&self, vma: &VmaNew) -> Result {
-        let shared = vma.flags() & kernel::mm::virt::flags::SHARED != 0;
-        if !shared || vma.end() - vma.start() > self.size {
-            return Err(EINVAL);
-        }
-        vma.set_dontexpand();
-        vma.set_dontdump();
-        vma.set_mixedmap();
-        for offset in (0..vma.end() - vma.start()).step_by(PAGE_SIZE) {
-            // SAFETY: `offset` is within the allocation, by the check above and the invariant, and
-            // `vma` is a mixed map that is being set up.
-            to_result(unsafe {
-                let page =
-                    kernel::bindings::vmalloc_to_page(self.start.byte_add(offset).as_ptr().cast());
-                kernel::bindings::vm_insert_page(vma.as_ptr(), vma.start() + offset, page)
-            })?;
-        }
-        Ok(())
     }
 }
 

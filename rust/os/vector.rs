@@ -31,17 +31,19 @@ impl Unit {
         self.0
     }
 
-    /// Lends the registers to `f`, which must not sleep. Call this in process context, and not from
-    /// within `f`.
+    /// Lends the registers to `f`, which must not sleep. If they are in use, `f` gets only the scalar
+    /// level.
     #[inline]
     pub fn with<R>(self, f: impl FnOnce(Vector<'_>) -> R) -> R {
-        let borrows = self.0 != Level::Scalar;
+        // SAFETY: This only reads the state of the CPU, in any context but NMI.
+        let borrows = self.0 != Level::Scalar && unsafe { bindings::irq_fpu_usable() };
+        let level = if borrows { self.0 } else { Level::Scalar };
         if borrows {
             // SAFETY: Paired with the call below. Integer instructions need no control word set up.
             unsafe { bindings::kernel_fpu_begin_mask(0) };
         }
         // SAFETY: The CPU has the level by the invariant, and the token cannot leave `f`.
-        let result = f(unsafe { Vector::new(self.0) });
+        let result = f(unsafe { Vector::new(level) });
         if borrows {
             // SAFETY: Paired with the call above.
             unsafe { bindings::kernel_fpu_end() };

@@ -98,7 +98,7 @@ pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
     ops.create_ah = Some(create::<D>);
     ops.create_user_ah = Some(create::<D>);
     ops.query_ah = Some(query::<D>);
-    ops.destroy_ah = Some(Ah::<D>::destroy);
+    ops.destroy_ah = Some(destroy::<D>);
 }
 
 /// # Safety
@@ -109,20 +109,23 @@ unsafe extern "C" fn create<D: device::Operations>(
     init: *mut rdma_ah_init_attr,
     udata: *mut ib_udata,
 ) -> c_int {
-    // SAFETY: By the callback contract.
-    let (device, address, caller) = unsafe {
-        (
-            driver((*raw).device),
-            Address::from_raw(&*(*init).ah_attr),
-            Caller::from_udata(udata),
-        )
-    };
-    // SAFETY: `ib_core` allocated the size set in `install`.
+    // SAFETY: By the callback contract; `ib_core` allocated the size set in `install`.
     unsafe {
         Ah::<D>::create(raw, || {
-            Ok((address, D::Ah::create(device, &address, caller)?))
+            let (device, address) = (driver((*raw).device), Address::from_raw(&*(*init).ah_attr));
+            let ah = D::Ah::create(device, &address, Caller::from_udata(udata)?)?;
+            Ok((address, ah))
         })
     }
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn destroy<D: device::Operations>(raw: *mut ib_ah, _flags: u32) -> c_int {
+    // SAFETY: By the callback contract this is the handle's last use.
+    unsafe { Ah::<D>::drop_data(raw) };
+    0
 }
 
 /// # Safety

@@ -144,10 +144,10 @@ unsafe extern "C" fn create<D: device::Operations>(
     init: *const ib_cq_init_attr,
     attrs: *mut uverbs_attr_bundle,
 ) -> c_int {
-    // SAFETY: By the callback contract.
-    let (device, init, caller) =
-        unsafe { (driver((*raw).device), &*init, Caller::from_attrs(attrs)) };
     let create = || {
+        // SAFETY: By the callback contract.
+        let (device, init, caller) =
+            unsafe { (driver((*raw).device), &*init, Caller::from_attrs(attrs)?) };
         let entries = c_int::try_from(init.cqe)?;
         // SAFETY: The owner is dropped before this call fails or the queue's destruction returns.
         let owner = unsafe { Owner::new(raw) }?;
@@ -168,9 +168,9 @@ unsafe extern "C" fn resize<D: device::Operations>(
     entries: c_uint,
     udata: *mut ib_udata,
 ) -> c_int {
-    // SAFETY: By the callback contract.
-    let (cq, caller) = unsafe { (data::<D>(raw), Caller::from_udata(udata)) };
     status(|| {
+        // SAFETY: By the callback contract.
+        let (cq, caller) = unsafe { (data::<D>(raw), Caller::from_udata(udata)?) };
         let reported = c_int::try_from(entries)?;
         cq.resize(entries, caller.ok_or(EINVAL)?)?;
         // SAFETY: The queue is alive. The write is volatile since resizes may overlap.

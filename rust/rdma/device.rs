@@ -5,14 +5,14 @@
 use crate::{
     ah,
     bindings::{self, ib_device, ib_device_ops, rdma_stat_desc},
-    cq, domain,
+    cq, dm, domain,
     event::{DeviceHandle, Owner},
-    mr,
+    mr, mw,
     object::{status, Object},
     port, qp, srq, user,
 };
-use core::{marker::PhantomData, ptr::NonNull};
-use kernel::{error::to_result, prelude::*};
+use core::{fmt::Write, marker::PhantomData, ptr::NonNull};
+use kernel::{error::to_result, prelude::*, str::Formatter};
 
 /// A device's limits and capabilities.
 pub type Attributes = bindings::ib_device_attr;
@@ -59,9 +59,9 @@ pub trait Operations: port::Operations + Send + Sync + Sized + 'static {
     /// A memory region.
     type Mr: mr::Operations<Self>;
     /// A memory window.
-    type Mw: mr::WindowOperations<Self>;
+    type Mw: mw::Operations<Self>;
     /// A piece of device memory.
-    type Dm: mr::DeviceMemoryOperations<Self>;
+    type Dm: dm::Operations<Self>;
 
     /// The device's limits and capabilities.
     fn query(&self) -> Attributes;
@@ -150,7 +150,7 @@ impl<D> Drop for Allocation<D> {
     fn drop(&mut self) {
         // SAFETY: This owns both by the invariant, and an unregistered device gets no callbacks.
         unsafe {
-            Device::<D>::destroy(self.raw.as_ptr(), ());
+            Device::<D>::drop_data(self.raw.as_ptr());
             bindings::ib_dealloc_device(self.raw.as_ptr());
         }
     }
@@ -222,9 +222,13 @@ fn operations<D: Operations>(module: &'static ThisModule) -> ib_device_ops {
         uverbs_abi_ver: D::ABI_VERSION,
         query_device: Some(query::<D>),
         modify_device: Some(modify::<D>),
+        get_dev_fw_str: Some(firmware),
+        // SAFETY: This only returns the address of a static.
+        device_group: unsafe { bindings::softib_device_group() },
         ..Default::default()
     };
     ops.set_uverbs_no_driver_id_binding(1);
+    ops.set_uverbs_robust_udata(1);
     port::install::<D>(&mut ops);
     user::install::<D>(&mut ops);
     domain::install::<D>(&mut ops);
@@ -233,6 +237,8 @@ fn operations<D: Operations>(module: &'static ThisModule) -> ib_device_ops {
     srq::install::<D>(&mut ops);
     qp::install::<D>(&mut ops);
     mr::install::<D>(&mut ops);
+    mw::install::<D>(&mut ops);
+    dm::install::<D>(&mut ops);
     ops
 }
 
@@ -242,11 +248,26 @@ fn operations<D: Operations>(module: &'static ThisModule) -> ib_device_ops {
 unsafe extern "C" fn query<D: Operations>(
     raw: *mut ib_device,
     out: *mut Attributes,
-    _: *mut bindings::ib_udata,
+    udata: *mut bindings::ib_udata,
 ) -> c_int {
     // SAFETY: By the callback contract.
-    unsafe { out.write(driver::<D>(raw).query()) };
-    0
+    status(|| unsafe { user::no_input(udata).map(|()| out.write(driver::<D>(raw).query())) })
+}
+
+/// Prints `fw_ver` as three numbers of 16 bits, as providers do.
+///
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn firmware(raw: *mut ib_device, out: *mut c_char) {
+    let mut text = [0; bindings::IB_FW_VERSION_NAME_MAX as usize];
+    // SAFETY: By the callback contract. Registration has set the attributes for good.
+    let version = unsafe { (*raw).attrs.fw_ver };
+    let [major, minor, patch] = [32, 16, 0].map(|shift| (version >> shift) as u16);
+    // At most 17 bytes, so they fit and a zero follows.
+    let _ = write!(Formatter::new(&mut text), "{major}.{minor}.{patch}");
+    // SAFETY: By the callback contract `out` has room for a name of this length.
+    unsafe { out.copy_from_nonoverlapping(text.as_ptr(), text.len()) };
 }
 
 /// # Safety

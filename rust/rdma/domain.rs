@@ -19,6 +19,23 @@ pub trait Operations<D: device::Operations>: Send + Sync + Sized {
 pub(crate) type Pd<D> = Object<ib_pd, <D as device::Operations>::Pd>;
 pub(crate) type Xrcd<D> = Object<ib_xrcd, <D as device::Operations>::Xrcd>;
 
+/// The driver's value of a protection domain that is a process's if and only if `for_process`.
+///
+/// Regions of kernel memory and queues that a process writes both pass this check, so no domain
+/// has both.
+///
+/// # Safety
+///
+/// `raw` must be a protection domain of `D` that lives for `'a`.
+pub(crate) unsafe fn pd_for<'a, D: device::Operations>(
+    raw: *mut ib_pd,
+    for_process: bool,
+) -> Result<&'a D::Pd> {
+    // SAFETY: By the contract of this function.
+    let (pd, is_kernels) = unsafe { (Pd::<D>::data(raw), (*raw).uobject.is_null()) };
+    (is_kernels != for_process).then_some(pd).ok_or(EINVAL)
+}
+
 pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
     ops.size_ib_pd = Pd::<D>::SIZE;
     ops.alloc_pd = Some(alloc_pd::<D>);
@@ -38,7 +55,7 @@ unsafe extern "C" fn alloc_pd<D: device::Operations>(
     // SAFETY: By the callback contract; `ib_core` allocated the size set in `install`.
     unsafe {
         Pd::<D>::create(raw, || {
-            D::Pd::create(driver((*raw).device), Caller::from_udata(udata))
+            D::Pd::create(driver((*raw).device), Caller::from_udata(udata)?)
         })
     }
 }
@@ -53,7 +70,7 @@ unsafe extern "C" fn alloc_xrcd<D: device::Operations>(
     // SAFETY: By the callback contract; `ib_core` allocated the size set in `install`.
     unsafe {
         Xrcd::<D>::create(raw, || {
-            D::Xrcd::create(driver((*raw).device), Caller::from_udata(udata))
+            D::Xrcd::create(driver((*raw).device), Caller::from_udata(udata)?)
         })
     }
 }

@@ -8,6 +8,12 @@
 //!
 //! Enumerations and flags are passed as the integers of `include/uapi/rdma/ib_user_verbs.h`.
 //!
+//! # Memory
+//!
+//! This crate owns every pointer into registered memory, and lets the driver only copy, within the
+//! region. The exception is the kernel's own memory, which consumers name by address as they would
+//! for DMA: see [`mr::Operations`].
+//!
 //! # Callback contract
 //!
 //! Every `extern "C"` function here is an entry of `ib_device_ops`, and its safety contract is that
@@ -20,10 +26,12 @@
 pub mod ah;
 pub mod cq;
 pub mod device;
+pub mod dm;
 pub mod domain;
 pub mod event;
 pub mod memory;
 pub mod mr;
+pub mod mw;
 mod object;
 pub mod port;
 pub mod qp;

@@ -3,17 +3,20 @@
 //! The memory behind a region, and the copies that stand in for DMA.
 //!
 //! Others may change this memory at any time, so it is only ever copied, never borrowed. No access
-//! sleeps, but dropping a [`Memory`] may.
+//! sleeps, but dropping the last reference to a [`Memory`] may wait for I/O.
 
 mod on_demand;
 mod page_list;
 mod pinned;
+#[cfg(CONFIG_RDMA_SOFTIB_KUNIT_TEST)]
+mod tests;
 
 pub use on_demand::OnDemand;
 pub(crate) use page_list::PageList;
 pub use page_list::PAGE_SIZES;
 pub(crate) use pinned::Pinned;
 
+use crate::bindings;
 use core::sync::atomic::AtomicU64;
 use kernel::{prelude::*, sync::Arc};
 use softib_os::pages::SharedPages;
@@ -45,18 +48,32 @@ impl Span {
             len: size - offset,
         }
     }
+
+    /// `len` bytes at a kernel consumer's DMA address, which only the linear map can have.
+    fn at_dma_address(address: u64, len: usize) -> Option<Self> {
+        let first = address as usize;
+        let ends = [first, first.checked_add(len.checked_sub(1)?)?];
+        // SAFETY: Any address may be tested.
+        let is_mapped = |address| unsafe { bindings::softib_virt_addr_valid(address) };
+        ends.into_iter().all(is_mapped).then_some(Self {
+            start: first as *mut u8,
+            len,
+        })
+    }
 }
 
+#[derive(Clone)]
 pub(crate) enum Backing {
-    Pinned(Pinned),
+    Pinned(Arc<Pinned>),
     OnDemand(Arc<OnDemand>),
     PageList(Arc<PageList>),
     Shared(SharedPages, core::ops::Range<usize>),
-    /// The offset is a kernel address.
+    /// The offset is a DMA address, for which a kernel consumer vouches.
     Kernel,
 }
 
-/// The memory of a region, addressed by the offset from its first byte.
+/// A reference to the memory of a region, addressed by the offset from its first byte.
+#[derive(Clone)]
 pub struct Memory(pub(crate) Backing);
 
 impl Memory {
@@ -104,10 +121,7 @@ impl Memory {
                     len,
                 })
             }
-            Backing::Kernel => Some(Span {
-                start: offset as *mut u8,
-                len: wanted,
-            }),
+            Backing::Kernel => Span::at_dma_address(offset, wanted),
         };
         span.map(access).ok_or(Fault::Denied)
     }

@@ -1,17 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory regions, memory windows and device memory.
+//! Memory regions.
 
 use crate::{
-    bindings::{
-        self, ib_device, ib_device_ops, ib_dm, ib_mr, ib_mw, ib_pd, ib_udata, uverbs_attr_bundle,
-    },
+    bindings::{self, ib_device, ib_device_ops, ib_dm, ib_mr, ib_pd, ib_udata, uverbs_attr_bundle},
     device::{self, driver},
-    domain::Pd,
+    dm::Dm,
+    domain::{pd_for, Pd},
     memory::{Backing, Memory, PageList, Pinned},
     object::{pointer, status, Object},
     request::{sges, Sge},
-    user::Caller,
+    user::no_input,
 };
 use core::marker::PhantomData;
 use kernel::{prelude::*, sync::Arc};
@@ -39,6 +38,7 @@ impl Pinner<'_> {
     pub fn pin(&self, range: &UserRange, writable: bool) -> Result<Memory> {
         // SAFETY: The device is alive by the invariant.
         let pinned = unsafe { Pinned::new(self.0, range.start, range.length, writable) }?;
+        let pinned = Arc::new(pinned, GFP_KERNEL_ACCOUNT)?;
         Ok(Memory(Backing::Pinned(pinned)))
     }
 }
@@ -65,9 +65,14 @@ pub struct Advice<'a> {
 
 /// A memory region. `access` is `IB_ACCESS_*` flags.
 ///
-/// The [`Memory`] given to [`Operations::register_kernel`] and [`Operations::allocate`] reaches
-/// whatever a kernel consumer names, as DMA does. The driver must use it only as that consumer's
-/// requests say, and never for an address from a process or, without a registration, from the wire.
+/// # Kernel memory
+///
+/// The [`Memory`] given to [`Operations::allocate`] reaches only the bytes that a kernel consumer
+/// has mapped. That given to [`Operations::register_kernel`] reaches any address in the linear map,
+/// as a device without an IOMMU does, and types cannot show that a consumer named it. The driver
+/// must use it only for the SGEs of queues in the same protection domain. This crate sees to the
+/// rest: that domain has no queue that a process can write, only kernel consumers' requests reach
+/// the driver as lists, and the region never has remote access.
 pub trait Operations<D: device::Operations>: Send + Sync + Sized {
     /// Registers memory of the calling process.
     fn register(
@@ -107,35 +112,12 @@ pub trait Operations<D: device::Operations>: Send + Sync + Sized {
     fn advise(device: &D, pd: &D::Pd, advice: Advice<'_>) -> Result;
 }
 
-/// A memory window.
-pub trait WindowOperations<D: device::Operations>: Send + Sync + Sized {
-    /// Allocates an unbound window of type 1 or 2.
-    fn create(device: &D, pd: &D::Pd, window_type: u32) -> Result<Self>;
-
-    /// Its first key.
-    fn key(&self) -> u32;
-}
-
-/// A piece of the device's own memory.
-pub trait DeviceMemoryOperations<D: device::Operations>: Send + Sync + Sized {
-    /// Allocates `length` bytes, aligned to `1 << log_alignment`, which the caller knows as `handle`.
-    fn create(
-        device: &D,
-        length: u64,
-        log_alignment: u32,
-        handle: u32,
-        caller: Caller<'_, D>,
-    ) -> Result<Self>;
-}
-
 struct Data<T> {
     driver: T,
     pages: Option<Arc<PageList>>,
 }
 
 type Mr<D> = Object<ib_mr, Data<<D as device::Operations>::Mr>>;
-type Mw<D> = Object<ib_mw, <D as device::Operations>::Mw>;
-type Dm<D> = Object<ib_dm, <D as device::Operations>::Dm>;
 
 pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
     ops.reg_user_mr = Some(register::<D>);
@@ -146,11 +128,13 @@ pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
     ops.rereg_user_mr = Some(reregister::<D>);
     ops.advise_mr = Some(advise::<D>);
     ops.dereg_mr = Some(deregister::<D>);
-    ops.size_ib_mw = Mw::<D>::SIZE;
-    ops.alloc_mw = Some(alloc_window::<D>);
-    ops.dealloc_mw = Some(dealloc_window::<D>);
-    ops.alloc_dm = Some(alloc_device_memory::<D>);
-    ops.dealloc_dm = Some(dealloc_device_memory::<D>);
+}
+
+/// Whose memory a region covers.
+enum Source {
+    Kernel,
+    /// A process's, of this length.
+    Process(u64),
 }
 
 /// Wraps the region that `create` makes in `pd`.
@@ -160,12 +144,16 @@ pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
 /// `pd` must be a live protection domain of `D`.
 unsafe fn new_region<D: device::Operations>(
     pd: *mut ib_pd,
-    length: u64,
+    source: Source,
     create: impl FnOnce(&D, &D::Pd) -> Result<Data<D::Mr>>,
 ) -> *mut ib_mr {
-    // SAFETY: By the contract of this function.
-    let (device, pd) = unsafe { (driver((*pd).device), Pd::<D>::data(pd)) };
+    let (for_process, length) = match source {
+        Source::Kernel => (false, 0),
+        Source::Process(length) => (true, length),
+    };
     pointer(Mr::<D>::allocate(|| {
+        // SAFETY: By the contract of this function.
+        let (device, pd) = unsafe { (driver((*pd).device), pd_for::<D>(pd, for_process)?) };
         let data = create(device, pd)?;
         let key = data.driver.key();
         Ok((
@@ -199,7 +187,7 @@ unsafe extern "C" fn register<D: device::Operations>(
     iova: u64,
     access: c_int,
     hints: *mut bindings::ib_dmah,
-    _: *mut ib_udata,
+    udata: *mut ib_udata,
 ) -> *mut ib_mr {
     if !hints.is_null() {
         return EOPNOTSUPP.to_ptr();
@@ -212,7 +200,8 @@ unsafe extern "C" fn register<D: device::Operations>(
     // SAFETY: By the callback contract, which also keeps the pinner's device alive.
     unsafe {
         let pinner = Pinner((*pd).device, PhantomData);
-        new_region::<D>(pd, length, |device, pd| {
+        new_region::<D>(pd, Source::Process(length), |device, pd| {
+            no_input(udata)?;
             D::Mr::register(device, pd, range, access as u32, pinner).map(Data::from)
         })
     }
@@ -230,7 +219,7 @@ unsafe extern "C" fn register_device_memory<D: device::Operations>(
     // SAFETY: By the callback contract.
     unsafe {
         let (dm, part) = (Dm::<D>::data(dm), &*part);
-        new_region::<D>(pd, part.length, |device, pd| {
+        new_region::<D>(pd, Source::Process(part.length), |device, pd| {
             D::Mr::register_device_memory(
                 device,
                 pd,
@@ -258,7 +247,7 @@ unsafe extern "C" fn register_kernel<D: device::Operations>(
     let memory = Memory(Backing::Kernel);
     // SAFETY: By the callback contract.
     unsafe {
-        new_region::<D>(pd, 0, |device, pd| {
+        new_region::<D>(pd, Source::Kernel, |device, pd| {
             D::Mr::register_kernel(device, pd, memory, access as u32).map(Data::from)
         })
     }
@@ -287,7 +276,7 @@ unsafe extern "C" fn allocate<D: device::Operations>(
         })
     };
     // SAFETY: By the callback contract.
-    unsafe { new_region::<D>(pd, 0, create) }
+    unsafe { new_region::<D>(pd, Source::Kernel, create) }
 }
 
 /// # Safety
@@ -310,14 +299,15 @@ unsafe extern "C" fn map<D: device::Operations>(
     };
     pages.clear();
     // SAFETY: By the callback contract. The function calls `add_page` with the same region.
-    let (mapped, first_byte) = unsafe {
+    let (mapped, first_byte, length) = unsafe {
         (
             bindings::ib_sg_to_pages(raw, list, entries, offset, Some(add_page::<D>)),
             (*raw).iova,
+            (*raw).length,
         )
     };
     // Consumers may change `iova` after this, so the first byte's offset is taken now.
-    pages.publish(page_size, first_byte);
+    pages.publish(page_size, first_byte, length);
     mapped
 }
 
@@ -341,7 +331,7 @@ unsafe extern "C" fn reregister<D: device::Operations>(
     iova: u64,
     access: c_int,
     pd: *mut ib_pd,
-    _: *mut ib_udata,
+    udata: *mut ib_udata,
 ) -> *mut ib_mr {
     // SAFETY: By the callback contract; `ib_core` holds the region's write lock.
     let (region, pd, pinner) = unsafe {
@@ -361,8 +351,10 @@ unsafe extern "C" fn reregister<D: device::Operations>(
         }),
         access: changes(bindings::IB_MR_REREG_ACCESS).then_some(access as u32),
     };
+    // SAFETY: By the callback contract.
+    let changed =
+        unsafe { no_input(udata) }.and_then(|()| region.driver.reregister(change, pinner));
     // Null tells `ib_core` that the region was changed in place.
-    let changed = region.driver.reregister(change, pinner);
     pointer(changed.map(|()| core::ptr::null_mut()))
 }
 
@@ -408,84 +400,16 @@ unsafe extern "C" fn advise<D: device::Operations>(
 /// # Safety
 ///
 /// The crate's callback contract applies.
-unsafe extern "C" fn deregister<D: device::Operations>(raw: *mut ib_mr, _: *mut ib_udata) -> c_int {
+unsafe extern "C" fn deregister<D: device::Operations>(
+    raw: *mut ib_mr,
+    udata: *mut ib_udata,
+) -> c_int {
     // SAFETY: By the callback contract; `ib_core` forgets the region if this succeeds.
     status(|| unsafe {
+        no_input(udata)?;
         Mr::<D>::data(raw)
             .driver
             .deregister()
             .map(|()| Mr::<D>::free(raw))
     })
-}
-
-/// # Safety
-///
-/// The crate's callback contract applies.
-unsafe extern "C" fn alloc_window<D: device::Operations>(
-    raw: *mut ib_mw,
-    _: *mut ib_udata,
-) -> c_int {
-    // SAFETY: By the callback contract. `ib_core` allocated the size set in `install`, and the driver
-    // sets the key while it creates the window.
-    unsafe {
-        Mw::<D>::create(raw, || {
-            let window = D::Mw::create(
-                driver((*raw).device),
-                Pd::<D>::data((*raw).pd),
-                (*raw).type_,
-            )?;
-            (*raw).rkey = window.key();
-            Ok(window)
-        })
-    }
-}
-
-/// # Safety
-///
-/// The crate's callback contract applies.
-unsafe extern "C" fn dealloc_window<D: device::Operations>(raw: *mut ib_mw) -> c_int {
-    // SAFETY: By the callback contract this is the window's last use.
-    unsafe { Mw::<D>::destroy(raw, ()) }
-}
-
-/// # Safety
-///
-/// The crate's callback contract applies.
-unsafe extern "C" fn alloc_device_memory<D: device::Operations>(
-    device: *mut ib_device,
-    _: *mut bindings::ib_ucontext,
-    init: *mut bindings::ib_dm_alloc_attr,
-    attrs: *mut uverbs_attr_bundle,
-) -> *mut ib_dm {
-    // SAFETY: By the callback contract; the command is the one that has this handle.
-    let (device, init, handle, caller) = unsafe {
-        (
-            driver(device),
-            &*init,
-            bindings::softib_new_dm_handle(attrs),
-            Caller::from_attrs(attrs),
-        )
-    };
-    pointer(Dm::<D>::allocate(|| {
-        let memory = D::Dm::create(
-            device,
-            init.length,
-            init.alignment,
-            handle,
-            caller.ok_or(EINVAL)?,
-        )?;
-        Ok((ib_dm::default(), memory))
-    }))
-}
-
-/// # Safety
-///
-/// The crate's callback contract applies.
-unsafe extern "C" fn dealloc_device_memory<D: device::Operations>(
-    raw: *mut ib_dm,
-    _: *mut uverbs_attr_bundle,
-) -> c_int {
-    // SAFETY: By the callback contract this is the memory's last use.
-    unsafe { Dm::<D>::free(raw) };
-    0
 }

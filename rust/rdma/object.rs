@@ -2,6 +2,7 @@
 
 //! A C object of `ib_core` followed by its Rust data.
 
+use crate::{bindings::ib_udata, user::no_input};
 use kernel::{error::from_result, prelude::*, types::Opaque};
 
 /// The layout of an allocation whose first part, `C`, belongs to `ib_core`.
@@ -61,15 +62,24 @@ impl<C, T> Object<C, T> {
         unsafe { &mut *Self::slot(raw) }
     }
 
-    /// Drops the data. As the entry of a destroy verb it ignores that verb's second argument.
+    /// Drops the data.
     ///
     /// # Safety
     ///
     /// [`Self::create`] must have succeeded on `raw`, and nothing may use the data again.
-    pub(crate) unsafe extern "C" fn destroy<A>(raw: *mut C, _: A) -> c_int {
+    pub(crate) unsafe fn drop_data(raw: *mut C) {
         // SAFETY: By the contract of this function.
         unsafe { Self::slot(raw).drop_in_place() };
-        0
+    }
+
+    /// The entry of a destroy verb. It refuses only a process's command that has input for the driver.
+    ///
+    /// # Safety
+    ///
+    /// The crate's callback contract applies, and [`Self::create`] must have succeeded on `raw`.
+    pub(crate) unsafe extern "C" fn destroy(raw: *mut C, udata: *mut ib_udata) -> c_int {
+        // SAFETY: By the callback contract; `ib_core` forgets the object if this succeeds.
+        status(|| unsafe { no_input(udata).map(|()| Self::drop_data(raw)) })
     }
 
     /// Allocates an object of a kind that `ib_core` leaves to the driver. Nothing fails after `create`.

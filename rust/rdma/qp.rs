@@ -13,12 +13,12 @@ use crate::{
     },
     cq,
     device::{self, driver},
-    domain::{Pd, Xrcd},
+    domain::{pd_for, Xrcd},
     event::{Owner, QpHandle},
     object::{status, Object},
     request::{Receives, SendContext, Sends},
     srq,
-    user::Caller,
+    user::{no_input, Caller},
 };
 use core::ptr::NonNull;
 use kernel::prelude::*;
@@ -168,16 +168,15 @@ unsafe extern "C" fn create<D: device::Operations>(
     init: *mut ib_qp_init_attr,
     udata: *mut ib_udata,
 ) -> c_int {
-    // SAFETY: By the callback contract.
-    let (device, pd, init, caller) = unsafe {
-        (
-            driver((*raw).device),
-            (*raw).pd,
-            &mut *init,
-            Caller::from_udata(udata),
-        )
-    };
     let create = || {
+        // SAFETY: By the callback contract.
+        let (device, init, caller) = unsafe {
+            (
+                driver((*raw).device),
+                &mut *init,
+                Caller::from_udata(udata)?,
+            )
+        };
         let kind = kind(init, caller.is_some())?;
         let sends = kind != Kind::XrcTarget;
         let receives = sends && kind != Kind::XrcInitiator;
@@ -187,7 +186,9 @@ unsafe extern "C" fn create<D: device::Operations>(
         let objects = unsafe {
             Init {
                 kind,
-                pd: used(pd, sends).map(|pd| Pd::<D>::data(pd)),
+                pd: used((*raw).pd, sends)
+                    .map(|pd| pd_for::<D>(pd, caller.is_some()))
+                    .transpose()?,
                 xrcd: used(init.xrcd, !sends).map(|xrcd| Xrcd::<D>::data(xrcd)),
                 send_cq: used(init.send_cq, sends).map(|cq| cq::data::<D>(cq)),
                 receive_cq: used(init.recv_cq, receives).map(|cq| cq::data::<D>(cq)),
@@ -220,12 +221,14 @@ unsafe extern "C" fn modify<D: device::Operations>(
     raw: *mut ib_qp,
     new: *mut ib_qp_attr,
     mask: c_int,
-    _: *mut ib_udata,
+    udata: *mut ib_udata,
 ) -> c_int {
     // SAFETY: By the callback contract.
     let (qp, qp_type, new) = unsafe { (Qp::<D>::data(raw), (*raw).qp_type, &*new) };
     let mask = mask as u32;
     status(|| {
+        // SAFETY: By the callback contract.
+        unsafe { no_input(udata) }?;
         qp.driver.modify(&Modification {
             attributes: Attributes::from_raw(new, mask)?,
             qp_type,

@@ -6,7 +6,7 @@ use crate::{
     bindings::{self, ib_device_ops, ib_recv_wr, ib_srq, ib_srq_attr, ib_srq_init_attr, ib_udata},
     cq,
     device::{self, driver},
-    domain::{Pd, Xrcd},
+    domain::{pd_for, Xrcd},
     event::{Owner, SrqHandle},
     object::{status, Object},
     request::Receives,
@@ -79,16 +79,17 @@ unsafe extern "C" fn create<D: device::Operations>(
     init: *mut ib_srq_init_attr,
     udata: *mut ib_udata,
 ) -> c_int {
-    // SAFETY: By the callback contract.
-    let (device, pd, init, caller) = unsafe {
-        (
-            driver((*raw).device),
-            Pd::<D>::data((*raw).pd),
-            &mut *init,
-            Caller::from_udata(udata),
-        )
-    };
     let create = || {
+        // SAFETY: By the callback contract.
+        let (device, init, caller) = unsafe {
+            (
+                driver((*raw).device),
+                &mut *init,
+                Caller::from_udata(udata)?,
+            )
+        };
+        // SAFETY: By the callback contract.
+        let pd = unsafe { pd_for::<D>((*raw).pd, caller.is_some()) }?;
         let xrc = match init.srq_type {
             bindings::IB_SRQT_BASIC => None,
             // SAFETY: This type uses that member of the union, and has a live completion queue. Its
@@ -128,9 +129,9 @@ unsafe extern "C" fn modify<D: device::Operations>(
     mask: bindings::ib_srq_attr_mask,
     udata: *mut ib_udata,
 ) -> c_int {
-    // SAFETY: By the callback contract.
-    let (srq, new, caller) = unsafe { (data::<D>(raw), &*new, Caller::from_udata(udata)) };
     status(|| {
+        // SAFETY: By the callback contract.
+        let (srq, new, caller) = unsafe { (data::<D>(raw), &*new, Caller::from_udata(udata)?) };
         if mask & !(bindings::IB_SRQ_MAX_WR | bindings::IB_SRQ_LIMIT) != 0 {
             return Err(EINVAL);
         }

@@ -18,11 +18,26 @@ pub trait Operations<D: device::Operations>: Send + Sync + Sized {
 
     /// Maps what the driver offered at `offset` bytes.
     ///
-    /// Mappings are not withdrawn when the device goes, so they must own their pages.
+    /// A mapping may outlive the device, so it must own its pages.
     fn mmap(&self, offset: u64, vma: &VmaNew) -> Result;
+
+    /// The file is being closed, or the device is going. The objects that are left will be destroyed
+    /// without the process's having asked.
+    fn close(&self);
 }
 
 type Context<D> = Object<ib_ucontext, <D as device::Operations>::Context>;
+
+/// Applies `ib_core`'s rules to a command that takes no input for the driver: refuses any but
+/// zeroes, and clears the room for a response.
+///
+/// # Safety
+///
+/// `udata` must be null or that of the running command.
+pub(crate) unsafe fn no_input(udata: *mut ib_udata) -> Result {
+    // SAFETY: By the contract of this function.
+    to_result(unsafe { bindings::softib_no_udata_io(udata) })
+}
 
 /// The process on whose behalf a verb runs.
 ///
@@ -35,23 +50,29 @@ pub struct Caller<'a, D> {
 }
 
 impl<'a, D: device::Operations> Caller<'a, D> {
+    /// The caller, if it is a process. Its command must pass [`no_input`].
+    ///
     /// # Safety
     ///
     /// `udata` must be null or meet the invariant.
-    pub(crate) unsafe fn from_udata(udata: *mut ib_udata) -> Option<Self> {
-        NonNull::new(udata).map(|udata| Self {
+    pub(crate) unsafe fn from_udata(udata: *mut ib_udata) -> Result<Option<Self>> {
+        // SAFETY: By the contract of this function.
+        unsafe { no_input(udata) }?;
+        Ok(NonNull::new(udata).map(|udata| Self {
             udata,
             _command: PhantomData,
-        })
+        }))
     }
 
     /// # Safety
     ///
     /// `attrs` must be null or belong to a command which runs for `'a` in a context of `D`.
-    pub(crate) unsafe fn from_attrs(attrs: *mut uverbs_attr_bundle) -> Option<Self> {
-        let attrs = NonNull::new(attrs)?;
+    pub(crate) unsafe fn from_attrs(attrs: *mut uverbs_attr_bundle) -> Result<Option<Self>> {
+        if attrs.is_null() {
+            return Ok(None);
+        }
         // SAFETY: By the contract of this function.
-        unsafe { Self::from_udata(bindings::softib_driver_udata(attrs.as_ptr())) }
+        unsafe { Self::from_udata(bindings::softib_driver_udata(attrs)) }
     }
 
     /// The caller's context.
@@ -75,6 +96,7 @@ impl<'a, D: device::Operations> Caller<'a, D> {
 pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
     ops.size_ib_ucontext = Context::<D>::SIZE;
     ops.alloc_ucontext = Some(alloc::<D>);
+    ops.ufile_hw_cleanup = Some(close::<D>);
     ops.dealloc_ucontext = Some(dealloc::<D>);
     ops.disassociate_ucontext = Some(disassociate);
     ops.query_ucontext = Some(query);
@@ -86,10 +108,23 @@ pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
 /// The crate's callback contract applies.
 unsafe extern "C" fn alloc<D: device::Operations>(
     raw: *mut ib_ucontext,
-    _: *mut ib_udata,
+    udata: *mut ib_udata,
 ) -> c_int {
     // SAFETY: By the callback contract; `ib_core` allocated the size set in `install`.
-    unsafe { Context::<D>::create(raw, || D::Context::create(driver((*raw).device))) }
+    unsafe {
+        Context::<D>::create(raw, || {
+            no_input(udata)?;
+            D::Context::create(driver((*raw).device))
+        })
+    }
+}
+
+/// # Safety
+///
+/// The crate's callback contract applies.
+unsafe extern "C" fn close<D: device::Operations>(file: *mut bindings::ib_uverbs_file) {
+    // SAFETY: By the callback contract; `ib_core` found this entry through the file's context.
+    unsafe { Context::<D>::data(bindings::softib_file_context(file)) }.close();
 }
 
 /// # Safety
@@ -97,7 +132,7 @@ unsafe extern "C" fn alloc<D: device::Operations>(
 /// The crate's callback contract applies.
 unsafe extern "C" fn dealloc<D: device::Operations>(raw: *mut ib_ucontext) {
     // SAFETY: By the callback contract this is the context's last use.
-    unsafe { Context::<D>::destroy(raw, ()) };
+    unsafe { Context::<D>::drop_data(raw) };
 }
 
 /// Having this entry lets `ib_core` remove the device without waiting for processes.

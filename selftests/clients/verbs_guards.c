@@ -4,6 +4,7 @@
 
 #include <grp.h>
 #include <rdma/ib_user_verbs.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #define NOBODY 65534
@@ -277,6 +278,27 @@ static void management_qps(void)
 			 create.qp_type <= GSI ? EINVAL : 0);
 }
 
+/* ib_core's rule, by which a newer provider learns what a kernel lacks. */
+static void command_longer_than_the_driver_knows(void)
+{
+	struct endpoint end;
+	struct {
+		struct ib_uverbs_alloc_pd_resp core;
+		uint32_t unknown;
+	} response = { .unknown = 1 };
+	uint64_t body[] = { (uintptr_t)&response, 1 };
+
+	endpoint_open(&end, device_a, (struct shape){ 0 });
+	CHECK_EQ(command(end.context, IB_USER_VERBS_CMD_ALLOC_PD, body, sizeof(body),
+			 sizeof(response)),
+		 EOPNOTSUPP);
+	body[1] = 0;
+	CHECK_EQ(command(end.context, IB_USER_VERBS_CMD_ALLOC_PD, body, sizeof(body),
+			 sizeof(response)),
+		 0);
+	CHECK_EQ(response.unknown, 0);
+}
+
 static void privileged_qkey(void)
 {
 	struct pair pair = open_marked(IBV_QPT_UD);
@@ -416,6 +438,60 @@ static void queues_are_charged_and_given_back(void)
 	destroy_queues(create_queues(&end, 1));
 }
 
+static struct {
+	uint8_t *start;
+	size_t bytes;
+} rings[32];
+static size_t ring_count;
+
+static void note_ring(uint64_t *words, size_t count)
+{
+	CHECK(ring_count < ARRAY_SIZE(rings));
+	rings[ring_count].start = (uint8_t *)words;
+	rings[ring_count++].bytes = count * sizeof(*words);
+}
+
+/* The bytes that can still be reached at the places that note_ring noted. */
+static size_t reachable_bytes(void)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < ring_count; i++)
+		for (size_t offset = 0; offset < rings[i].bytes; offset += 4096)
+			if (!madvise(rings[i].start + offset, 4096, MADV_POPULATE_READ))
+				bytes += 4096;
+	return bytes;
+}
+
+/* A child inherits the mappings, and keeps them when its parent destroys the queues. */
+static void destroyed_queues_leave_no_pages_behind(void)
+{
+	struct pair bystander = pair_open((struct shape){ 0 });
+	struct endpoint end;
+	int destroyed[2];
+
+	endpoint_open(&end, device_a, (struct shape){ 0 });
+	const size_t lasting = for_each_ring(NULL);
+	struct queues queues = create_queues(&end, 1024);
+	const size_t all = for_each_ring(note_ring);
+
+	CHECK(all > lasting && !pipe(destroyed));
+	CHECK_EQ(reachable_bytes(), all);
+	pid_t keeper = spawn();
+
+	if (!keeper) {
+		CHECK_EQ(read(destroyed[0], &(char){ 0 }, 1), 1);
+		CHECK_EQ(for_each_ring(NULL), all);
+		CHECK_EQ(reachable_bytes(), lasting);
+		exit(0);
+	}
+	CHECK(!ibv_resize_cq(queues.cq, 2048));
+	destroy_queues(queues);
+	CHECK_EQ(write(destroyed[1], "", 1), 1);
+	expect_clean_exit(keeper);
+	expect_traffic(&bystander);
+}
+
 static void mark(uint64_t *words, size_t count)
 {
 	memset(words, STALE_WORD & 0xff, count * sizeof(*words));
@@ -457,9 +533,11 @@ int main(int argc, char **argv)
 		TEST_CASE(rubbish_in_the_rings),
 		TEST_CASE(management_qps),
 		TEST_CASE(management_qps_as_destinations),
+		TEST_CASE(command_longer_than_the_driver_knows),
 		TEST_CASE(privileged_qkey),
 		TEST_CASE(memory_is_charged),
 		TEST_CASE(queues_are_charged_and_given_back),
+		TEST_CASE(destroyed_queues_leave_no_pages_behind),
 		TEST_CASE(new_queues_hold_nothing_of_old_ones),
 	};
 

@@ -302,6 +302,21 @@ static void on_demand_obeys_mprotect(void)
 	pattern_check(pair.b.buffer, BYTES, seed);
 }
 
+/* A page that the process has only read is clean, and reclaim discards those. */
+static void on_demand_writes_survive_reclaim(void)
+{
+	struct pair pair = open_on_demand(IBV_QPT_RC, true);
+	volatile uint8_t *memory = map(NULL, BYTES, MAP_SHARED);
+
+	for (size_t i = 0; i < BYTES; i += 4096)
+		CHECK_EQ(memory[i], 0);
+	uint64_t seed =
+		round_trip(&pair, (struct remote){ (uintptr_t)memory, pair.b.mr->rkey }, BYTES);
+
+	CHECK(!madvise((void *)memory, BYTES, MADV_PAGEOUT));
+	pattern_check((void *)memory, BYTES, seed);
+}
+
 static void deregister(struct endpoint *end)
 {
 	CHECK(!ibv_dereg_mr(end->mr));
@@ -495,6 +510,7 @@ int main(int argc, char **argv)
 		TEST_CASE(on_demand_explicit_unmapped_under_traffic),
 		TEST_CASE(on_demand_implicit_unmapped_under_traffic),
 		TEST_CASE(on_demand_obeys_mprotect),
+		TEST_CASE(on_demand_writes_survive_reclaim),
 		TEST_CASE(pinned_deregistered_under_traffic),
 		TEST_CASE(on_demand_deregistered_under_traffic),
 		TEST_CASE(huge_pages),

@@ -16,6 +16,7 @@ use kernel::{
     sync::{aref::ARef, Arc, SpinLock},
     types::Opaque,
 };
+use softib_os::context::{is_killed, on_behalf_of};
 
 /// Pages asked for at once. A miss also fetches ahead to the end of such a block.
 const BATCH: usize = 32;
@@ -23,6 +24,18 @@ const BATCH: usize = 32;
 struct Page {
     address: usize,
     writable: bool,
+}
+
+impl Page {
+    /// Whether the kernel has the page at `address`. A page of `memfd_secret` is not there.
+    fn is_in_linear_map(address: usize) -> bool {
+        let mut byte = 0u8;
+        // SAFETY: `byte` is writable, and the function survives any source.
+        unsafe {
+            bindings::copy_from_kernel_nofault((&raw mut byte).cast(), address as *const c_void, 1)
+                == 0
+        }
+    }
 }
 
 /// An access that found a page absent.
@@ -34,7 +47,8 @@ struct Miss {
 
 /// # Invariants
 ///
-/// `pages` maps user addresses to the pages that the process has there now.
+/// `pages` maps user addresses to the pages that the process has there now. Each is in the kernel's
+/// linear map, and is dirty if it is writable.
 struct Mirror {
     pages: RBTree<usize, Page>,
     wanted: Option<Miss>,
@@ -164,11 +178,13 @@ impl OnDemand {
     /// `range` starts at a page and lies within the notifier's pages.
     fn mirror_range(&self, range: Range<usize>, fault: Option<bool>) -> Result {
         let _alive = MmWithUser::into_mmput_async(self.mm.mmget_not_zero().ok_or(EFAULT)?);
-        for start in range.clone().step_by(BATCH * PAGE_SIZE) {
-            let pages = (range.end - start).div_ceil(PAGE_SIZE).min(BATCH);
-            while !self.try_mirror(start, pages, fault)? {}
-        }
-        Ok(())
+        on_behalf_of(&self.mm, || {
+            for start in range.clone().step_by(BATCH * PAGE_SIZE) {
+                let pages = (range.end - start).div_ceil(PAGE_SIZE).min(BATCH);
+                while !self.try_mirror(start, pages, fault)? {}
+            }
+            Ok(())
+        })
     }
 
     /// Returns `false` if the process changed its mappings meanwhile.
@@ -176,6 +192,9 @@ impl OnDemand {
         const VALID: usize = bindings::HMM_PFN_VALID;
         const WRITE: usize = bindings::HMM_PFN_WRITE;
 
+        if is_killed() {
+            return Err(EINTR);
+        }
         let mut frames = [0; BATCH];
         let mut request = bindings::hmm_range {
             notifier: self.notifier.get(),
@@ -195,17 +214,23 @@ impl OnDemand {
             }
             // SAFETY: The frame is valid, so it has a page. Its address is only computed.
             let address = unsafe { bindings::softib_hmm_pfn_address(frame) } as usize;
-            let page = Page {
-                address,
-                writable: frame & WRITE != 0,
-            };
-            let node = RBTreeNode::new(user_page, page, GFP_KERNEL_ACCOUNT)?;
+            let writable = self.writable && frame & WRITE != 0;
+            let node = RBTreeNode::new(user_page, Page { address, writable }, GFP_KERNEL_ACCOUNT)?;
             let mut mirror = self.mirror.lock();
             // SAFETY: The notifier is inserted, and the lock is the one that `invalidate` takes.
             if unsafe {
                 bindings::softib_mmu_interval_read_retry(request.notifier, request.notifier_seq)
             } {
                 return Ok(false);
+            }
+            if !Page::is_in_linear_map(address) {
+                return Err(EFAULT);
+            }
+            if writable {
+                // Copies bypass the page table, so nothing else would keep reclaim from discarding
+                // them. Whatever cleans the page invalidates it first.
+                // SAFETY: The page stays mapped, as invalidation waits for the lock.
+                unsafe { bindings::softib_hmm_pfn_set_dirty(frame) };
             }
             // INVARIANT: No invalidation has begun since the page was looked up.
             mirror.pages.insert(node);

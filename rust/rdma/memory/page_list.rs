@@ -7,7 +7,7 @@ mod tests;
 
 use super::Span;
 use core::sync::atomic::{
-    AtomicU32, AtomicUsize,
+    AtomicU32, AtomicU64, AtomicUsize,
     Ordering::{Acquire, Relaxed, Release},
 };
 use kernel::{page::PAGE_SIZE, prelude::*, sizes::SZ_2M};
@@ -27,6 +27,8 @@ pub(crate) struct PageList {
     published: AtomicUsize,
     shift: AtomicU32,
     first_offset: AtomicU32,
+    /// The bytes that were mapped. The rest of their first and last pages may be anybody's.
+    length: AtomicU64,
 }
 
 impl PageList {
@@ -41,6 +43,7 @@ impl PageList {
             published: AtomicUsize::new(0),
             shift: AtomicU32::new(0),
             first_offset: AtomicU32::new(0),
+            length: AtomicU64::new(0),
         })
     }
 
@@ -56,8 +59,10 @@ impl PageList {
         Ok(())
     }
 
-    /// Makes the added pages usable. `size` is a power of two, and `first_byte` an address.
-    pub(crate) fn publish(&self, size: u32, first_byte: u64) {
+    /// Makes `length` bytes of the added pages usable. `size` is a power of two, and `first_byte` an
+    /// address.
+    pub(crate) fn publish(&self, size: u32, first_byte: u64, length: u64) {
+        self.length.store(length, Relaxed);
         self.shift.store(size.trailing_zeros(), Relaxed);
         self.first_offset
             .store(first_byte as u32 & size.wrapping_sub(1), Relaxed);
@@ -68,8 +73,11 @@ impl PageList {
     pub(super) fn span(&self, offset: u64) -> Option<Span> {
         let pages = self.pages.get(..self.published.load(Acquire))?;
         let shift = self.shift.load(Relaxed);
+        let left = self.length.load(Relaxed).saturating_sub(offset);
         let offset = offset.checked_add(self.first_offset.load(Relaxed).into())?;
-        let page = pages.get((offset >> shift) as usize)?;
-        Some(Span::in_page(page.load(Relaxed), shift, offset))
+        let page = pages.get((offset >> shift) as usize).filter(|_| left > 0)?;
+        let mut span = Span::in_page(page.load(Relaxed), shift, offset);
+        span.len = span.len.min(left as usize);
+        Some(span)
     }
 }

@@ -8,7 +8,7 @@
 //!
 //! # Lock order
 //!
-//! 1. The settings of a node in configfs, a capture's port, or a PCI device.
+//! 1. The settings of a node in configfs, a capture's port, a PCI device, or a queue being resized.
 //! 2. The fabric.
 //! 3. One node. No thread ever holds two.
 //! 4. The handle of a verbs object, while its consumer's handler runs.

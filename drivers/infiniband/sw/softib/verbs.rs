@@ -9,9 +9,11 @@ mod ah;
 mod allowance;
 mod context;
 mod cq;
+mod dm;
 mod domain;
 mod doorbell;
 mod mr;
+mod mw;
 mod paging;
 mod platform;
 mod port;
@@ -132,8 +134,8 @@ impl device::Operations for Device {
     type Srq = srq::Srq;
     type Qp = qp::Qp;
     type Mr = mr::Mr;
-    type Mw = mr::Mw;
-    type Dm = mr::Dm;
+    type Mw = mw::Mw;
+    type Dm = dm::Dm;
 
     fn query(&self) -> Attributes {
         let rd_atomic = u32::from(queue::MAX_RD_ATOMIC);
@@ -142,6 +144,7 @@ impl device::Operations for Device {
             vendor_id: VENDOR_ID,
             vendor_part_id: Kind::Hca.device_id().into(),
             hw_ver: REVISION,
+            fw_ver: u64::from(Self::ABI_VERSION) << 32,
             device_cap_flags: CAPABILITIES as u64,
             kernel_cap_flags: IBK_ON_DEMAND_PAGING.into(),
             odp_caps: paging::capabilities(),

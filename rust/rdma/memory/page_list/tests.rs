@@ -7,10 +7,11 @@ use kernel::{prelude::*, sync::Arc};
 /// Which pages of a pool of five make up the region. No two of them follow each other.
 const SCATTERED: [usize; 3] = [4, 0, 2];
 
-/// Registers the pages from a little past the middle of the first, and fills the region.
+/// Registers the pages from a little past the middle of the first to just short of the end of the
+/// last, and fills the region.
 fn moves_exact_bytes(size: usize) -> Result<bool> {
     let first = size / 2 + 3;
-    let length = SCATTERED.len() * size - first;
+    let length = SCATTERED.len() * size - first - 5;
     let mut pool = VVec::from_elem(0u8, 5 * size, GFP_KERNEL)?;
     let base = pool.as_mut_ptr() as usize;
 
@@ -18,7 +19,7 @@ fn moves_exact_bytes(size: usize) -> Result<bool> {
     for page in SCATTERED {
         list.add(base + page * size)?;
     }
-    list.publish(size as u32, (7 * size + first) as u64);
+    list.publish(size as u32, (7 * size + first) as u64, length as u64);
     let memory = Memory(Backing::PageList(list));
 
     let mut written = VVec::from_elem(0u8, length, GFP_KERNEL)?;
@@ -34,11 +35,11 @@ fn moves_exact_bytes(size: usize) -> Result<bool> {
     let (head, rest) = written.split_at(size - first);
     expected[SCATTERED[0] * size + first..][..head.len()].copy_from_slice(head);
     for (page, bytes) in SCATTERED[1..].iter().zip(rest.chunks(size)) {
-        expected[page * size..][..size].copy_from_slice(bytes);
+        expected[page * size..][..bytes.len()].copy_from_slice(bytes);
     }
     Ok(pool == expected
         && read == written
-        && memory.read(length as u64, &mut [0]) == Err(Fault::Denied))
+        && memory.read(length as u64 - 1, &mut [0; 2]) == Err(Fault::Denied))
 }
 
 #[kunit_tests(softib_page_list)]

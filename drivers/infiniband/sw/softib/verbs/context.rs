@@ -15,7 +15,7 @@ use softib_abi::{
     command::{device_memory_offset, RingResponse},
     Geometry, Ring,
 };
-use softib_os::pages::SharedPages;
+use softib_os::pages::{Exposure, SharedPages};
 use softib_rdma::user;
 
 /// The process that called a verb.
@@ -23,8 +23,9 @@ pub(super) type Caller<'a> = user::Caller<'a, Device>;
 
 /// An offset only names its pages, so each ring uses up one page of offsets whatever its size.
 struct Offers {
-    by_offset: RBTree<u64, SharedPages>,
+    by_offset: RBTree<u64, Exposure>,
     next_ring: u64,
+    closed: bool,
 }
 
 pub(crate) struct Context(Arc<Mutex<Offers>>);
@@ -34,20 +35,25 @@ impl user::Operations<Device> for Context {
         let offers = Offers {
             by_offset: RBTree::new(),
             next_ring: 0,
+            closed: false,
         };
         Ok(Self(Arc::pin_init(new_mutex!(offers), GFP_KERNEL_ACCOUNT)?))
     }
 
     fn mmap(&self, offset: u64, vma: &VmaNew) -> Result {
-        let pages = self.0.lock().by_offset.get(&offset).cloned();
-        pages.ok_or(EINVAL)?.map(vma)
+        let mut offers = self.0.lock();
+        offers.by_offset.get_mut(&offset).ok_or(EINVAL)?.map(vma)
+    }
+
+    fn close(&self) {
+        self.0.lock().closed = true;
     }
 }
 
 impl Context {
     /// Lets the process map `pages` at `offset`, until the result is dropped.
     pub(super) fn offer(&self, offset: u64, pages: &SharedPages) -> Result<Offer> {
-        let node = RBTreeNode::new(offset, pages.clone(), GFP_KERNEL_ACCOUNT)?;
+        let node = RBTreeNode::new(offset, Exposure::new(pages.clone()), GFP_KERNEL_ACCOUNT)?;
         self.0.lock().by_offset.insert(node);
         Ok(Offer {
             offers: self.0.clone(),
@@ -66,7 +72,7 @@ impl Context {
     }
 }
 
-/// Pages that a process may map.
+/// Pages that a process may map. Their charge ends with the object, and so must its mappings.
 pub(super) struct Offer {
     offers: Arc<Mutex<Offers>>,
     offset: u64,
@@ -74,7 +80,13 @@ pub(super) struct Offer {
 
 impl Drop for Offer {
     fn drop(&mut self) {
-        let _pages = self.offers.lock().by_offset.remove(&self.offset);
+        let mut offers = self.offers.lock();
+        let (exposure, closed) = (offers.by_offset.remove(&self.offset), offers.closed);
+        drop(offers);
+        // A process whose device has gone is still polling, and must not get SIGBUS for that.
+        if let Some(exposure) = exposure.filter(|_| !closed) {
+            exposure.revoke();
+        }
     }
 }
 

@@ -124,9 +124,10 @@ impl cq::Operations<Device> for Cq {
         };
         let ring = NewRing::announced(Geometry::completion(entries), Some(&caller))?;
         let engine_end = ring.end()?;
+        let mut offer = offer.lock();
         self.node
             .try_adapter(|adapter| adapter.resize_cq(self.id, engine_end))?;
-        *offer.lock() = ring.offer;
+        *offer = ring.offer;
         Ok(())
     }
 

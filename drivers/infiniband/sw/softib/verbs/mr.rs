@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory regions, memory windows and device memory.
+//! Memory regions.
 
 use super::{
     allowance::Share,
-    context::{Caller, Offer},
+    dm::Dm,
     domain::Pd,
     paging::{self, Directory, Pager},
     Device, Kernel, WithAdapter,
 };
 use crate::node::{hca::Hca, Node};
 use kernel::{prelude::*, rbtree::RBTreeNodeReservation, sync::Arc};
-use softib_abi::{command::device_memory_offset, limits::MAX_DEVICE_MEMORY, Access, WindowType};
-use softib_os::{pages::SharedPages, worker::Queue};
+use softib_abi::Access;
+use softib_os::worker::Queue;
 use softib_rdma::{
     memory::{Memory, OnDemand},
     mr::{self, Advice, Change, Pinner, UserRange},
@@ -46,27 +46,19 @@ impl UserRegion {
             iova,
         } = self.range;
         let writable = self.access.intersects(WRITES);
-        if !self.access.contains(Access::ON_DEMAND) {
-            let memory = pinner.pin(&self.range, writable)?.into();
-            return Ok((
-                Region {
-                    memory,
-                    iova,
-                    length,
-                },
-                None,
-            ));
-        }
-        let pages = OnDemand::new(start, length, writable)?;
-        let memory = Pager::memory(node, &self.pagers, &pages)?;
-        Ok((
-            Region {
-                memory,
-                iova,
-                length,
-            },
-            Some((pages, iova)),
-        ))
+        let (memory, entry) = if self.access.contains(Access::ON_DEMAND) {
+            let pages = OnDemand::new(start, length, writable)?;
+            let memory = Pager::memory(node, &self.pagers, &pages)?;
+            (memory, Some((pages, iova)))
+        } else {
+            (pinner.pin(&self.range, writable)?.into(), None)
+        };
+        let region = Region {
+            memory,
+            iova,
+            length,
+        };
+        Ok((region, entry))
     }
 }
 
@@ -110,6 +102,8 @@ impl mr::Operations<Device> for Mr {
         };
         let share = device.allowances.mrs.take(true)?;
         let (region, entry) = user.acquire(&device.node, &pinner)?;
+        // The engine drops what it refuses under the node's lock, where unpinning must not happen.
+        let _held = region.memory.clone();
         let room = entry
             .as_ref()
             .map(|_| RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT))
@@ -177,6 +171,8 @@ impl mr::Operations<Device> for Mr {
             .then(|| new.acquire(&self.node, &pinner))
             .transpose()?
             .unzip();
+        // As in `register`.
+        let _held = region.as_ref().map(|region| region.memory.clone());
         let room = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT)?;
         let change = Reregistration {
             pd: change.pd.map(|pd| pd.id),
@@ -204,67 +200,5 @@ impl mr::Operations<Device> for Mr {
 
     fn advise(_: &Device, pd: &Pd, advice: Advice<'_>) -> Result {
         pd.on_demand.prefetch(&advice)
-    }
-}
-
-pub(crate) struct Mw {
-    node: Arc<Node<Hca>>,
-    key: Key,
-}
-
-impl mr::WindowOperations<Device> for Mw {
-    fn create(device: &Device, pd: &Pd, window_type: u32) -> Result<Self> {
-        let window_type = WindowType::from_raw(window_type).ok_or(EINVAL)?;
-        let key = device
-            .node
-            .try_adapter(|adapter| adapter.allocate_window(pd.id, window_type))?;
-        Ok(Self {
-            node: device.node.clone(),
-            key,
-        })
-    }
-
-    fn key(&self) -> u32 {
-        self.key.0
-    }
-}
-
-impl Drop for Mw {
-    fn drop(&mut self) {
-        // The window exists for as long as this does, so there is nothing to refuse.
-        let _ = self
-            .node
-            .with_adapter(|adapter| adapter.deallocate_window(self.key));
-    }
-}
-
-/// Device memory: pages that the process reaches through a mapping.
-pub(crate) struct Dm {
-    pages: SharedPages,
-    _offer: Offer,
-}
-
-impl mr::DeviceMemoryOperations<Device> for Dm {
-    fn create(
-        _: &Device,
-        length: u64,
-        log_alignment: u32,
-        handle: u32,
-        caller: Caller<'_>,
-    ) -> Result<Self> {
-        if length == 0 || log_alignment > MAX_DEVICE_MEMORY.ilog2() {
-            return Err(EINVAL);
-        }
-        if length > MAX_DEVICE_MEMORY {
-            return Err(ENOMEM);
-        }
-        let pages = SharedPages::charged(length as usize)?;
-        let offer = caller
-            .context()
-            .offer(device_memory_offset(handle), &pages)?;
-        Ok(Self {
-            pages,
-            _offer: offer,
-        })
     }
 }

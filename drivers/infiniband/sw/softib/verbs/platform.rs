@@ -39,6 +39,7 @@ impl Platform for Kernel {
 }
 
 /// The memory of a region, and who pages it in if that is done on demand.
+#[derive(Clone)]
 pub(crate) struct Memory {
     pub(super) bytes: memory::Memory,
     pub(super) pager: Option<Arc<Worker<Pager>>>,
