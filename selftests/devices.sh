@@ -25,7 +25,7 @@ needs_opensm() {
 	insmod "$(modinfo -n softib)"
 	wait_for in_state softib0 INIT
 	wait_for in_state softib1 INIT
-	prints 'speed=fdr.*fec=fire' grep '^port softib0:1' /sys/kernel/debug/softib/status
+	prints 'speed=fdr.*fec=fire' grep '^port softib0:1' $STATUS
 	opensm --once
 	wait_for in_state softib0 ACTIVE
 	wait_for in_state softib1 ACTIVE

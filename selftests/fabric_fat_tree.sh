@@ -60,7 +60,7 @@ reroutes() {
 	bring_up ftree
 	counts switch0:11 xmit_packets -gt 8 start_traffic softib{1..4} softib{8..11}
 	signal_opensm STOP
-	prints '^cable switch0:11 switch10:1 ' cat /sys/kernel/debug/softib/status
+	prints '^cable switch0:11 switch10:1 ' cat $STATUS
 	sent=$(cable_discards)
 	softib link down switch0:11
 	wait_for has_lost_more_than "$sent"

@@ -12,8 +12,8 @@ readonly SEND_ONLY=0x04 WRITE_FIRST=0x06 READ_RESPONSE_ONLY=0x10 ATOMIC_ACK=0x12
 
 # rule PORT ACTION OPTION...: makes it the only one.
 rule() {
-	echo 'softib0:1 clear' >/sys/kernel/config/softib/fault
-	echo 'softib1:1 clear' >/sys/kernel/config/softib/fault
+	echo 'softib0:1 clear' >$CONFIG/fault
+	echo 'softib1:1 clear' >$CONFIG/fault
 	softib fault add "$@"
 }
 

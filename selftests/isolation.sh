@@ -7,14 +7,9 @@
 # shellcheck source=lib/link.sh
 . "${0%/*}/lib/link.sh"
 
-readonly CONFIG=/sys/kernel/config/softib
 readonly AS_TESTER=(setpriv --reuid tester --regid tester --clear-groups)
 # Milliseconds. An answer may be slow on a busy machine, but must come.
 readonly PATIENCE=20000
-
-configuration() {
-	grep -v '^port ' $STATUS
-}
 
 # denied SCRIPT [ARGUMENT...]
 denied() {

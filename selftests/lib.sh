@@ -10,6 +10,8 @@ shopt -s inherit_errexit
 # Seconds that each case listed from here on may take on the stock kernel.
 limit=60
 readonly DEBUG_SLOWDOWN=4
+# shellcheck disable=SC2034
+readonly STATUS=/sys/kernel/debug/softib/status CONFIG=/sys/kernel/config/softib
 
 names=() commands=() limits=()
 
@@ -32,8 +34,9 @@ run_cases() {
 	slowdown=$(by_kernel 1 $DEBUG_SLOWDOWN)
 	printf 'KTAP version 1\n1..%d\n' ${#names[@]}
 	for i in "${!names[@]}"; do
-		rm -f /run/case.skip
+		rm -f /run/case.{skip,notes}
 		run_limited $((limits[i] * slowdown)) "${commands[i]}" >$log 2>&1
+		[ ! -e /run/case.notes ] || cat /run/case.notes
 		if ((status != 0)); then
 			tail -n 60 $log | sed 's/^/# /'
 			echo "not ok $((i + 1)) ${names[i]}"
@@ -83,6 +86,11 @@ skip() {
 	exit 0
 }
 
+# note TEXT: prints it even if the case passes.
+note() {
+	echo "# $*" >>/run/case.notes
+}
+
 # prints REGEX COMMAND...: the command succeeds and a line of its output matches.
 prints() {
 	local output
@@ -100,6 +108,16 @@ listening() {
 	local hex
 	printf -v hex %04X "$1"
 	grep -qs ":$hex 0*:0000 0A " /proc/net/tcp /proc/net/tcp6 || ! kill -0 "$2" 2>/dev/null
+}
+
+# cm_listening PID: the process listens through rdma_cm, or has ended.
+cm_listening() {
+	[[ $(rdma resource show cm_id pid "$1") == *LISTEN* ]] || ! kill -0 "$1" 2>/dev/null
+}
+
+# Prints the nodes, cables and fault rules.
+configuration() {
+	grep -v '^port ' $STATUS
 }
 
 # pair SERVER_DEVICE CLIENT_DEVICE PROGRAM [OPTION...]: both ends of a program that takes -d and
@@ -127,7 +145,7 @@ read_counter() {
 		return
 	fi
 	local LC_ALL=C line lines
-	mapfile -t lines </sys/kernel/debug/softib/status
+	mapfile -t lines <$STATUS
 	for line in "${lines[@]}"; do
 		if [[ $line == "port $1 "* && $line =~ \ $2=([0-9]+) ]]; then
 			REPLY=${BASH_REMATCH[1]}

@@ -21,7 +21,7 @@ changes_nothing() {
 
 # write_fails REGEX FILE LINE: configfs refuses the line, and logs a reason that matches.
 write_fails() {
-	if echo "$3" >"/sys/kernel/config/softib/$2"; then fail "$2 took '$3'"; fi
+	if echo "$3" >"$CONFIG/$2"; then fail "$2 took '$3'"; fi
 	prints "$1" tail -n 1 <(dmesg | grep ' softib: ')
 }
 
@@ -48,9 +48,21 @@ bad_port() {
 }
 
 too_many_rules() {
-	for _ in 1 2 3 4; do echo 'softib0:1 action=drop qp=99' >/sys/kernel/config/softib/fault; done
+	for _ in 1 2 3 4; do echo 'softib0:1 action=drop qp=99' >$CONFIG/fault; done
 	changes_nothing bad_rule 'at most 4' drop
 	softib fault clear
+}
+
+# The manager that runs must be the same one afterwards.
+bad_up() {
+	local manager
+	manager=$(pidof opensm)
+	echo 'Ca 1 "a"'$'\n''[1] "pci3"' >/run/remote.topology
+	fails 'opensm refuses "--lmc 99"' softib up -- --lmc 99
+	fails "'224.0.0.1'.*address of a host" softib up --ipoib=224.0.0.1
+	fails 'write --ipoib=10.1.0.1' softib up --ipoib 10.1.0.1
+	fails 'pci3, but this machine has 0' softib up /run/remote.topology
+	[ "$(pidof opensm)" == "$manager" ] || fail 'opensm was restarted'
 }
 
 refused() {
@@ -75,5 +87,6 @@ refused bad_rule '"0x100".*0 to 0xff' drop opcode=0x100
 test_case 'refuses an unknown key' changes_nothing \
 	write_fails '"noise".*speed, width, fec' cable 'softib0:1 seed=7 noise=1'
 test_case 'refuses a wrong port' changes_nothing bad_port
+test_case 'refuses a bad softib up' changes_nothing bad_up
 test_case 'refuses a fifth fault rule' too_many_rules
 run_cases

@@ -4,11 +4,11 @@
 # Sourced after lib.sh by selftests that build fabrics with switches.
 
 # shellcheck disable=SC2034
-readonly CLUSTER=${0%/*}/lib/cluster.topology CONFIG=/sys/kernel/config/softib
+readonly CLUSTER=${0%/*}/lib/cluster.topology
 
 # port_field NODE:PORT NAME
 port_field() {
-	sed -En "s/^port $1( .*)? $2=(\S+).*/\2/p" /sys/kernel/debug/softib/status | grep .
+	sed -En "s/^port $1( .*)? $2=(\S+).*/\2/p" $STATUS | grep .
 }
 
 lid() {

@@ -6,7 +6,7 @@
 # shellcheck source=../lib.sh
 . /rig/selftests/lib.sh
 
-readonly STATUS=/sys/kernel/debug/softib/status DRIVER=/sys/bus/pci/drivers/softib
+readonly DRIVER=/sys/bus/pci/drivers/softib
 # Where the rig puts the cable between guests 0 and 1.
 readonly DEVICE=0000:00:10.0
 
@@ -22,10 +22,6 @@ serve_when() {
 # serve PORT COMMAND...: runs a server that listens on a TCP port.
 serve() {
 	serve_when "listening $1" "${@:2}"
-}
-
-has_cm_listener() {
-	[[ $(rdma resource show cm_id pid "$1") == *LISTEN* ]]
 }
 
 # receives TRANSPORT PACKETS COMMAND...: at least that many of its packets come through the cable.

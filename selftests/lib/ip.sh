@@ -31,11 +31,6 @@ inside() {
 	nsenter --net="/run/netns/$1" "${@:2}"
 }
 
-# cm_listening PID: the process listens through rdma_cm, or has ended.
-cm_listening() {
-	[[ $(rdma resource show cm_id pid "$1") == *LISTEN* ]] || ! kill -0 "$1" 2>/dev/null
-}
-
 # Most of this noise is corrected. What is not costs about one packet of 4 KiB in 70.
 noisy_cable() {
 	cable --fec fire --ber 2e-5 --burst 1

@@ -3,8 +3,6 @@
 #
 # For selftests of the default fabric's cable. Source it after lib.sh.
 
-readonly STATUS=/sys/kernel/debug/softib/status
-
 # set_cable OPTION...: the default cable, but for these options of `softib link set`.
 set_cable() {
 	local -A options=([--speed]=fdr [--width]=4 [--coding]=on [--ber]=0 [--burst]=1 [--seed]=0

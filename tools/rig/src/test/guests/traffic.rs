@@ -112,7 +112,7 @@ fn rping(guests: &mut Guests<'_>) -> Result<()> {
         address(0),
         guests.fresh_port()
     );
-    let serve = format!("receives rc 300 serve_when has_cm_listener rping -s {options}");
+    let serve = format!("receives rc 300 serve_when cm_listening rping -s {options}");
     guests.pair((0, &serve), (1, &format!("rping -c {options}")))
 }
 
