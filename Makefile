@@ -13,7 +13,7 @@ make bench     softib against Soft-RoCE and Soft-iWARP, as tables and a plot
                  PEERS=softib,uncoded,rxe,siw ROUNDS=n QUICK=yes
 make fuzz      fuzz each parser for ten minutes
                  TARGET=name SECONDS=n
-make soak      a million simulated schedules, then faults in a guest for 30 minutes
+make soak      a million simulated schedules, two minutes of writes, then 30 minutes of faults
                  SECONDS=n
 make lint      rustfmt, clippy, rustdoc and shellcheck
 make doc       the rustdoc of every crate
@@ -70,6 +70,8 @@ test vm bench fuzz lint:
 soak:
 	@tools/rig/enter guest env SOFTIB_SCHEDULES=1000000 \
 		cargo test --quiet --package softib-transport schedules_match_the_model
+	@RIG_CMD="KERNEL=stock WRITE_SECONDS=60 CASE='writes are repeated' /rig/selftests/fault_rules.sh" \
+		tools/rig/enter guest $(rig) vm
 	@seconds=$${RIG_SECONDS:-1800}; RIG_KERNEL=debug RIG_TIMEOUT=$$((seconds + 3600)) \
 		RIG_CMD="KERNEL=debug SOAK_SECONDS=$$seconds SOAK_RELOADS=$$((seconds / 18)) /rig/selftests/soak.sh" \
 		tools/rig/enter guest $(rig) vm

@@ -33,8 +33,14 @@ lost_send_before_a_bind() {
 	counts softib0:1 faults -eq 1 counts softib0 retransmissions -gt 0 window_between_sends
 }
 
+# writes COUNT: that many, and again until WRITE_SECONDS have passed.
 writes() {
-	carries softib1 softib0 rc $((16 * $1)) transfer --op write --count "$1" softib0 softib1
+	local end=$((SECONDS + ${WRITE_SECONDS:-0})) total=0
+	while ((total == 0 || SECONDS < end)); do
+		carries softib1 softib0 rc $((16 * $1)) transfer --op write --count "$1" softib0 softib1
+		total=$((total + $1))
+	done
+	note "$total writes of 64 KiB"
 }
 
 clean_then_lossy() {
@@ -94,6 +100,7 @@ for transport in rc xrc; do
 	test_case "$transport: a fenced send waits for delayed reads" late_read_responses $transport
 done
 test_case 'a bind and an invalidation run once behind a lost send' lost_send_before_a_bind
+limit=$((60 + 2 * ${WRITE_SECONDS:-0}))
 test_case 'writes are repeated only once packets are lost' clean_then_lossy
 test_case 'a rule keeps to its QP until it is cleared' one_qp
 test_case 'a share of the packets follows its seed' seeded_share
