@@ -8,10 +8,11 @@
 #include <arpa/inet.h>
 #include <rdma/rdma_cma.h>
 
-#define USAGE "usage: measure gather|register|create|connect|memory AMOUNT SERVER_IP CLIENT_IP"
+#define USAGE "usage: measure gather|spread|register|create|connect|memory AMOUNT SERVER CLIENT"
 #define DEPTH 64
 #define PIECE_BYTES 512
 #define MAX_PIECES 32
+#define MAX_QPS 1000
 #define RUN_SECONDS 0.5
 
 static struct rdma_event_channel *client_events, *server_events;
@@ -38,9 +39,12 @@ static void add_qp(struct endpoint *end, struct rdma_cm_id *id)
 {
 	if (!end->context) {
 		end->context = id->verbs;
+		/* siw takes a queue at offset 1 MiB of its context for an error: cover that. */
+		if (end->context->device->transport_type == IBV_TRANSPORT_IWARP)
+			CHECK(ibv_create_cq(end->context, 1 << 15, NULL, NULL, 0));
 		end->buffer = shared_memory(end->shape.bytes);
 		CHECK(end->pd = ibv_alloc_pd(end->context));
-		CHECK(end->cq = ibv_create_cq(end->context, DEPTH, NULL, NULL, 0));
+		CHECK(end->cq = ibv_create_cq(end->context, MAX_QPS, NULL, NULL, 0));
 		CHECK(end->mr = ibv_reg_mr(end->pd, end->buffer, end->shape.bytes, ACCESS_ALL));
 	}
 	struct ibv_qp_init_attr_ex init = qp_attributes(end, IBV_QPT_RC);
@@ -86,27 +90,56 @@ static void open_pair(uint32_t sges)
 	add_connection();
 }
 
-/* Gb/s of RDMA writes, each from this many pieces with gaps between them. */
-static double gather(uint64_t pieces)
+/* Writes a second, over QPs that all have some under way. Each gathers pieces that lie apart. */
+static double write_rate(size_t count, size_t pieces, uint32_t piece_bytes)
 {
 	struct ibv_sge sges[MAX_PIECES];
-	uint64_t done = 0;
+	struct ibv_qp *qps[MAX_QPS];
 
 	open_pair(pieces);
+	for (size_t i = 0; i < count; i++) {
+		if (i)
+			add_connection();
+		qps[i] = pair.a.qp;
+	}
 	for (size_t i = 0; i < pieces; i++)
-		sges[i] = sge_at(&pair.a, 2 * i * PIECE_BYTES, PIECE_BYTES);
+		sges[i] = sge_at(&pair.a, 2 * i * piece_bytes, piece_bytes);
 	struct ibv_send_wr wr = request(&pair, IBV_WR_RDMA_WRITE, 0, sges);
+	const size_t window = count > DEPTH / 2 ? count : DEPTH / 2;
 	const double start = seconds();
+	bool is_over = false;
+	uint64_t posted = 0;
 
 	wr.num_sge = pieces;
-	for (int i = 0; i < DEPTH / 2; i++)
-		post_send(pair.a.qp, wr);
-	/* Reading the clock is slow under emulation. */
-	while (++done % DEPTH || seconds() < start + RUN_SECONDS) {
-		expect_completion(pair.a.cq, 0, IBV_WC_SUCCESS);
-		post_send(pair.a.qp, wr);
+	for (; posted < window; posted++) {
+		wr.wr_id = posted % count;
+		post_send(qps[wr.wr_id], wr);
 	}
-	return (done - 1) * pieces * PIECE_BYTES * 8 / (seconds() - start) / 1e9;
+	for (uint64_t done = 0; done < posted; done++) {
+		struct ibv_wc wc = next_completion(pair.a.cq);
+
+		CHECK_EQ(wc.status, IBV_WC_SUCCESS);
+		/* Reading the clock is slow under emulation. */
+		is_over |= done % DEPTH == 0 && seconds() > start + RUN_SECONDS;
+		if (is_over)
+			continue;
+		wr.wr_id = wc.wr_id;
+		post_send(qps[wr.wr_id], wr);
+		posted++;
+	}
+	return posted / (seconds() - start);
+}
+
+/* Gb/s of writes from this many SGEs. */
+static double gather(uint64_t pieces)
+{
+	return write_rate(1, pieces, PIECE_BYTES) * pieces * PIECE_BYTES * 8 / 1e9;
+}
+
+/* Thousands of small writes a second over this many QPs. perftest cannot give siw several. */
+static double spread(uint64_t count)
+{
+	return write_rate(count, 1, 64) / 1e3;
 }
 
 /* Microseconds to register and deregister this much resident memory. */
@@ -197,9 +230,12 @@ int main(int argc, char **argv)
 		double (*run)(uint64_t amount);
 		uint64_t most;
 	} jobs[] = {
-		{ "gather", gather, MAX_PIECES }, { "register", registration, 1ull << 40 },
-		{ "create", creation, 10000 },	  { "connect", connection, 10000 },
-		{ "memory", footprint, 10000 },
+		{ "gather", gather, MAX_PIECES },
+		{ "spread", spread, MAX_QPS },
+		{ "register", registration, 1ull << 40 },
+		{ "create", creation, MAX_QPS },
+		{ "connect", connection, MAX_QPS },
+		{ "memory", footprint, MAX_QPS },
 	};
 
 	for (const struct job *job = jobs; argc == 5 && job < jobs + ARRAY_SIZE(jobs); job++) {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use xshell::{cmd, Shell};
 
 use super::report::{figure, Ratio, Report};
-use crate::progress::{during, run};
+use crate::progress::during;
 
 /// The kernel has no vector registers outside the codecs' own loops.
 const FLAGS: &str = "-Cno-vectorize-loops -Cno-vectorize-slp";
@@ -33,12 +33,12 @@ pub(super) fn measure(sh: &Shell, report: &Report) -> Result<()> {
     let filter = format!("^({CRC}|4x-fdr-fire/|rs528/)");
     let bench = cmd!(
         sh,
-        "cargo bench --quiet --package softib-phy --bench codecs -- {filter}"
+        "cargo bench --quiet --package softib-phy --bench codecs -- --quiet --sample-size=30 {filter}"
     )
     .env("RUSTFLAGS", FLAGS)
     .env("CARGO_TARGET_DIR", "/out/codecs")
     .env("CRITERION_HOME", results.path());
-    during("Timing the codecs", || run(bench))?;
+    during("Timing the codecs", || bench.ignore_stdout().quiet().run())?;
     let rates = rates(sh, results.path())?;
 
     let note = "On one core of the host: the whole FDR chain against a slicing-by-8 CRC-32, \

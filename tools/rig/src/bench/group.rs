@@ -109,20 +109,12 @@ fn wide_perftest() -> Vec<Cell> {
     let mut cells = writes("UC", &USUAL);
     cells.extend([(Bandwidth, 4096), RATE, LATENCY].map(|it| Cell::perftest("UD", "send", it)));
     cells.extend([(Rate, 8), (Latency, 8)].map(|it| Cell::perftest("RC", "atomic", it)));
-    let qps = |prefix, options| {
-        Cell::perftest("RC", "write", RATE)
-            .called(prefix)
-            .with(options)
-    };
     let events = |shape, options| {
         Cell::perftest("RC", "send", shape)
             .called("events")
             .with(options)
     };
     cells.extend([
-        qps("qps1", "--duration=1 --tx-depth=16 --qp=1"),
-        qps("qps100", "--duration=1 --tx-depth=16 --qp=100"),
-        qps("qps1000", "--duration=1 --tx-depth=16 --qp=1000"),
         // perftest takes no duration with events.
         events(RATE, "--events --iters=20000 --noPeak"),
         events(LATENCY, "--events --iters=2000"),
@@ -141,6 +133,9 @@ fn wide_clients() -> Vec<Cell> {
     };
     let ipoib = |name, command, mtu| cell(name, command, Bandwidth, mtu).without(&[Rxe, Siw]);
     vec![
+        cell("qps1-write-rate-64", "measure spread", Rate, 1),
+        cell("qps100-write-rate-64", "measure spread", Rate, 100),
+        cell("qps1000-write-rate-64", "measure spread", Rate, 1000),
         cell("sges6-write-bw-3072", "measure gather", Bandwidth, 6),
         cell("sges32-write-bw-16384", "measure gather", Bandwidth, 32).without(&[Siw]),
         local("register-4096", "measure register", Latency, 4096),
