@@ -13,21 +13,46 @@ use criterion::{Criterion, Throughput};
 use softib_phy::rs::{Code, Codeword};
 use softib_phy::*;
 use softib_simd::{Fold, Level, Vector};
-use std::{hint::black_box, time::Duration};
+use std::{array::from_fn, hint::black_box, time::Duration};
 
 const FRAME_BYTES: usize = 4096;
+const POLYNOMIAL: u32 = 0xedb8_8320;
 
 /// Throughput is in elements, and an element is a bit.
 fn bits(bytes: usize) -> Throughput {
     Throughput::Elements(8 * bytes as u64)
 }
 
+/// The baseline: the usual table-driven CRC-32, eight bytes a step, less its two inversions.
+fn slicing_by_8() -> impl Fn(&[u8]) -> u32 {
+    let shift = |crc: u32, _| (crc >> 1) ^ (POLYNOMIAL * (crc & 1));
+    let tables: [[u32; 256]; 8] =
+        from_fn(|place| from_fn(|byte| (8 * place..64).fold(byte as u32, shift)));
+    move |data| {
+        data.chunks_exact(8).fold(0, |crc, chunk| {
+            let half = |at: usize| u32::from_le_bytes(chunk[at..at + 4].try_into().unwrap());
+            let look_up = |word: u32, at: usize| {
+                let [a, b, c, d] =
+                    from_fn(|i| tables[at + i][usize::from((word >> (8 * i)) as u8)]);
+                (a ^ b) ^ (c ^ d)
+            };
+            // The second half does not wait for the last step.
+            softib_simd::pin(look_up(half(4), 4).into()) as u32 ^ look_up(half(0) ^ crc, 0)
+        })
+    }
+}
+
 fn crc32(criterion: &mut Criterion) {
-    static CRC32: Fold = Fold::new(0xedb8_8320);
+    static CRC32: Fold = Fold::new(POLYNOMIAL as u64);
     let buffer = random_bytes(&mut rng(1), 8 * FRAME_BYTES);
     let mut group = criterion.benchmark_group("crc32");
     group.throughput(bits(buffer.len()));
-    // The scalar level is slicing-by-8.
+    let baseline = slicing_by_8();
+    let expected = CRC32.advance(CRC32.fold(Vector::SCALAR, 0, &buffer));
+    assert_eq!(u64::from(baseline(&buffer)), expected);
+    group.bench_function("slicing-by-8", |it| {
+        it.iter(|| baseline(black_box(&buffer)))
+    });
     for vector in Vector::available().filter(|it| it.level() != Level::Avx2) {
         group.bench_function(vector.level().name(), |bencher| {
             bencher.iter(|| CRC32.fold(vector, 0, black_box(&buffer)));
