@@ -206,7 +206,7 @@ pub(crate) trait AnyNode: Send + Sync {
 
     fn identity(&self) -> Identity;
 
-    /// Lends `visit` a port, if the node has it. Use [`Self::with_port`].
+    /// Lends `visit` a port, if the node has it. Use `with_port`.
     fn visit_port(&self, port: u8, visit: &mut dyn FnMut(Port<'_>));
 }
 
