@@ -38,6 +38,7 @@ native:
 	$(if $(word 2,$(OUT)),$(error Kbuild takes no space in a path: set SOFTIB_CACHE to one without))
 	tools/kernel-tree check "$$KDIR"
 	tools/kernel-tree copy $(OUT)/source
+	echo "Building the module, the provider and the command"
 	$(MAKE) -f tools/rig/build.mk SOURCE=$(OUT)/source compilers='$(llvm) $(given)' module tools
 	echo "Built for Linux $$(cat "$$KDIR/include/config/kernel.release") in $(products)"
 

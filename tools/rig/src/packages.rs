@@ -42,7 +42,9 @@ pub(crate) fn build(common: &Common) -> Result<(Kernel, PathBuf)> {
         sh,
         "dpkg-buildpackage --build=binary --no-sign --no-pre-clean"
     );
-    during("Packing", || pack.output())?;
+    let packed = during("Packing", || pack.ignore_status().output())?;
+    let errors = String::from_utf8_lossy(&packed.stderr);
+    ensure!(packed.status.success(), "cannot pack:\n{errors}");
 
     let dir = Path::new(OUT).join("deb");
     sh.remove_path(&dir)?;
