@@ -22,10 +22,12 @@ make           the module, provider and command, for Debian's kernel
                  KDIR=tree builds for that kernel, with this machine's tools
 make install   install what make built, with man pages and shell completions
                  KDIR=tree DESTDIR=dir PREFIX=/usr/local PROVIDER_DIR=dir
+make tools     only the provider and command, with this machine's tools
+make install-tools  install those
 make in-tree   add the driver to a kernel's source, as CONFIG_RDMA_SOFTIB
                  KDIR=tree
+make test-in-tree  build such a kernel and test the driver, built in and as a module
 make deb       Debian packages of the module, and of the provider and command
-make test-in-tree  build such a kernel, with the driver built in and as a module, and test it
 make test-deb  install, use and purge the packages in a clean guest
 make clean     remove this checkout's build output and logs
 
@@ -40,20 +42,21 @@ unexport $(options)
 MAKEOVERRIDES :=
 
 # `sudo make install` installs what the user built.
-home := $(if $(and $(SUDO_USER),$(filter install,$(MAKECMDGOALS))),$(wildcard ~$(SUDO_USER)),$(HOME))
+home := $(if $(and $(SUDO_USER),$(filter install install-tools,$(MAKECMDGOALS))),$(wildcard ~$(SUDO_USER)),$(HOME))
 export SOFTIB_CACHE ?= $(or $(XDG_CACHE_HOME),$(home)/.cache)/softib
 export SOFTIB_OUT := $(SOFTIB_CACHE)/checkout-$(shell pwd -P | sha256sum | cut -c-12)
 
 rig := tools/rig/launch
-# Each of the user's kernels has its own products.
-native := $(if $(KDIR),OUT="$$SOFTIB_OUT/native" VARIANT=$$(realpath -m -- "$$KDIR" | sha256sum | cut -c-12))
-build := $(MAKE) -s --no-print-directory -f tools/rig/build.mk $(or $(native),OUT="$$SOFTIB_OUT")
+build := $(MAKE) -s --no-print-directory -f tools/rig/build.mk
+# With this machine's tools. Each of the user's kernels has its own module.
+native := $(build) OUT="$$SOFTIB_OUT/native" VARIANT=$$(realpath -m -- "$${KDIR:-.}" | sha256sum | cut -c-12)
 
-.PHONY: all run test vm bench fuzz soak lint doc shell install in-tree deb test-in-tree test-deb clean help
+.PHONY: all run test vm bench fuzz soak lint doc shell install tools install-tools \
+	in-tree deb test-in-tree test-deb clean help
 
 all:
 ifdef KDIR
-	@+$(build) native
+	@+$(native) native
 else
 	@tools/rig/enter demo $(rig) build
 endif
@@ -80,7 +83,10 @@ shell:
 	@tools/rig/enter guest bash -c "$${RIG_CMD:-bash}"
 
 install:
-	@+$(build) install
+	@+$(if $(KDIR),$(native),$(build) OUT="$$SOFTIB_OUT") install
+
+tools install-tools:
+	@+$(native) $@
 
 in-tree:
 	@tools/kernel-tree add "$${KDIR:?name the kernel source with KDIR=tree}"

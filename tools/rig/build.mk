@@ -19,7 +19,7 @@ export CARGO_TARGET_DIR := $(OUT)/target
 publish = mkdir -p $(dir $2) && strip --strip-debug -o $(OUT)/$(notdir $2).new $1 && \
 	mv $(OUT)/$(notdir $2).new $2
 
-.PHONY: objects module native tools rdma-core clients install
+.PHONY: objects module native tools plain-path rdma-core clients install install-module install-tools
 
 # No BTF: pahole makes none for Rust, and only complains where there is no vmlinux.
 objects:
@@ -31,11 +31,10 @@ module: objects
 
 # Kbuild takes these from its command line only.
 given = $(foreach name,CC RUSTC BINDGEN,$(if $(filter environment,$(origin $(name))),$(name)="$($(name))"))
-llvm = $(if $(LLVM),,$(shell grep -qx CONFIG_LD_IS_LLD=y "$$KDIR/.config" && echo LLVM=1))
+llvm = $(if $(LLVM),,$(shell grep -qsx CONFIG_LD_IS_LLD=y "$$KDIR/.config" && echo LLVM=1))
 
 # For a user's kernel. The module is built from a copy, because Kbuild cannot take every path.
-native:
-	$(if $(word 2,$(OUT)),$(error Kbuild takes no space in a path: set SOFTIB_CACHE to one without))
+native: plain-path
 	tools/kernel-tree check "$$KDIR"
 	tools/kernel-tree copy $(OUT)/source
 	echo "Building the module, the provider and the command"
@@ -56,7 +55,10 @@ tools: rdma-core
 	$(products)/bin/softib manual $(products)/share
 	strings "$$($(CC) -print-file-name=libibverbs.so)" | sed -n 's|/lib%s-rdmav.*||p' >$(products)/provider-dir
 
-rdma-core:
+plain-path:
+	$(if $(word 2,$(OUT)),$(error The build takes no space in a path: set SOFTIB_CACHE to one without))
+
+rdma-core: plain-path
 ifdef rdma_core
 	[ -d $(RDMA_CORE_SOURCE) ] || tools/provider/fetch-rdma-core $(rdma_core) $(RDMA_CORE_SOURCE)
 else
@@ -65,6 +67,8 @@ endif
 
 no_source := Install libibverbs-dev with apt, or set RDMA_CORE_SOURCE to the source tree of the installed rdma-core
 
+# These rules have OUT in their targets, and for `install` it may hold a space.
+ifeq ($(MAKECMDGOALS),clients)
 client_library := $(wildcard selftests/clients/lib/*.c)
 client_headers := $(wildcard selftests/clients/*.h selftests/clients/lib/*.h)
 client_objects := $(client_library:selftests/%.c=$(OUT)/%.o)
@@ -86,16 +90,21 @@ $(OUT)/clients/%.o: selftests/clients/%.c $(client_headers)
 $(products)/bin/%: $(OUT)/clients/%.o $(client_objects)
 	$(CC) -pthread -o $(OUT)/clients/$* $^ -libverbs -lrdmacm
 	$(call publish,$(OUT)/clients/$*,$@)
+endif
 
 release = $(shell grep -saoP 'vermagic=\K\S+' "$(module)")
 
-install:
+install: install-module install-tools
+
+install-module:
 	$(if $(release),,$(error Nothing to install: run make first, with the same KDIR))
-	$(if $(PROVIDER_DIR),,$(error Run make first, or set PROVIDER_DIR to where libibverbs looks for providers))
 	install -Dm644 "$(module)" "$(DESTDIR)/usr/lib/modules/$(release)/updates/softib.ko"
+	$(if $(DESTDIR),,/sbin/depmod $(release))
+
+install-tools:
+	$(if $(PROVIDER_DIR),,$(error Nothing to install: run make first. If you have, set PROVIDER_DIR))
 	install -Dm644 -t "$(DESTDIR)$(PROVIDER_DIR)" "$(products)"/libsoftib-rdmav*.so
 	install -Dm644 -t "$(DESTDIR)/etc/libibverbs.d" tools/provider/softib.driver
 	install -Dm755 -t "$(DESTDIR)$(PREFIX)/bin" "$(products)/bin/softib"
 	find "$(products)/share" -type f -printf '%P\n' | \
 		xargs -I {} install -Dm644 "$(products)/share/{}" "$(DESTDIR)$(PREFIX)/share/{}"
-	$(if $(DESTDIR),,/sbin/depmod $(release))
