@@ -143,7 +143,7 @@ refused() {
 bad_files() {
 	start_traffic softib{0..3}
 	sed 's/\[36\]/[2]/' "$CLUSTER" >/run/bad
-	refused 'line 30: switch1:2 already has another cable, on line 15' /run/bad
+	refused 'line 30: "right".2. already has another cable, on line 15' /run/bad
 	{ echo 'Ca 1 "host"' && printf 'Switch 36 "%s"\n' {1..4000}; } >/run/bad
 	refused 'needs about [0-9]+ MiB of memory' /run/bad
 	stop_traffic

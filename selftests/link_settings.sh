@@ -47,6 +47,28 @@ bad_port() {
 	write_fails 'softib0:1 has a cable already' connect 'softib0:1 softib1:1'
 }
 
+# bad_node REGEX ATTRIBUTE VALUE
+bad_node() {
+	local before
+	mkdir -p $CONFIG/spare
+	before=$(cat $CONFIG/spare/*)
+	write_fails "$1" "spare/$2" "$3"
+	[ "$(cat $CONFIG/spare/*)" == "$before" ]
+}
+
+# These are known to be wrong only when the node is powered on.
+bad_power() {
+	mkdir $CONFIG/{wide,softib0}
+	echo 3 >$CONFIG/wide/ports
+	write_fails '3 ports.* 1 to 2' wide/power 1
+	write_fails 'a node called softib0 already' softib0/power 1
+}
+
+bad_name() {
+	fails 'Invalid argument' mkdir "$CONFIG/a b"
+	prints '"a b".* letters, digits' tail -n 1 <(dmesg | grep ' softib: ')
+}
+
 too_many_rules() {
 	for _ in 1 2 3 4; do echo 'softib0:1 action=drop qp=99' >$CONFIG/fault; done
 	changes_nothing bad_rule 'at most 4' drop
@@ -89,4 +111,13 @@ test_case 'refuses an unknown key' changes_nothing \
 test_case 'refuses a wrong port' changes_nothing bad_port
 test_case 'refuses a bad softib up' changes_nothing bad_up
 test_case 'refuses a fifth fault rule' too_many_rules
+refused write_fails '"maybe".*0 or 1' pair maybe
+refused bad_node '"router".*hca or switch' kind router
+refused bad_node '"37".*1 to 36' ports 37
+refused bad_node '"0xfeedme".*64 bits' guid 0xfeedme
+refused bad_node '"2".*0 or 1' power 2
+test_case 'refuses a long description' changes_nothing \
+	bad_node '65 bytes.* 64' description "$(printf %065d 0)"
+test_case 'refuses to power a wrong node on' changes_nothing bad_power
+test_case 'refuses a wrong node name' changes_nothing bad_name
 run_cases

@@ -163,11 +163,6 @@ impl ManagedPort {
         self.mtu
     }
 
-    /// The port's own GUID.
-    pub fn guid(&self) -> Guid {
-        self.guids[0]
-    }
-
     /// An entry of the GID table, or `None` if it is unassigned or past the end.
     #[inline]
     pub fn gid(&self, index: u8) -> Option<Gid> {

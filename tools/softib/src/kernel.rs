@@ -93,6 +93,11 @@ pub(crate) fn has_pair() -> Result<bool> {
     Ok(fs::read_to_string(Path::new(CONFIG).join("pair"))?.trim() == "1")
 }
 
+/// How many PCI cables this machine has.
+pub(crate) fn pci_cables() -> Result<usize> {
+    Ok(glob::glob("/sys/bus/pci/drivers/softib/*:*")?.count())
+}
+
 /// The nodes that were made in configfs, which the built-in pair and PCI devices were not.
 pub(crate) fn configured_nodes() -> Result<Vec<String>> {
     let entries = fs::read_dir(CONFIG)?.collect::<io::Result<Vec<_>>>()?;

@@ -42,6 +42,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn up(args: &Args) -> Result<()> {
+    let word = args.topology.as_ref().and_then(|it| it.to_str());
+    if let Some(address) = word.filter(|it| args.ipoib.is_some() && it.parse::<Ipv4Addr>().is_ok())
+    {
+        bail!("{address} stands where the topology file does: write --ipoib={address}");
+    }
     let topology = args.topology.as_deref().map(Topology::read).transpose()?;
     kernel::require_root()?;
     manager::check_options(&args.opensm)?;

@@ -49,7 +49,8 @@ impl Shape {
                 );
                 ensure!(
                     down + spines <= most,
-                    "a leaf with {down} HCAs and {spines} spines needs more than {most} ports"
+                    "a leaf needs {down} ports for HCAs and {spines} for spines, but has at most {most}: \
+                     use more leaves, or fewer spines"
                 );
                 Ok(tree(hcas, leaves, spines))
             }

@@ -33,6 +33,7 @@ pub(super) fn fabric(wanted: &Topology, limit: Duration) -> Result<()> {
         }
         return Ok(());
     }
+    check_pci_cables(wanted)?;
     check_memory(wanted, &running)?;
     let earlier = Earlier::note(running)?;
     stop_managers()?;
@@ -72,6 +73,18 @@ fn create(topology: &Topology) -> Result<()> {
     (topology.nodes.iter().try_for_each(kernel::add_node))
         .and_then(|()| topology.cables.iter().try_for_each(connect))
         .or_else(|refusal| kernel::remove_nodes().and(Err(refusal)))
+}
+
+fn check_pci_cables(wanted: &Topology) -> Result<()> {
+    let nodes = wanted.cables.keys().flatten().map(PortName::node);
+    let named = Vec::from_iter(nodes.filter(|it| PortName::pci_device(it).is_some()));
+    let present = kernel::pci_cables()?;
+    ensure!(
+        named.len() <= present,
+        "the file has cables to {}, but this machine has {present} PCI cables",
+        named.join(", ")
+    );
+    Ok(())
 }
 
 fn kibibytes(topology: &Topology) -> usize {
