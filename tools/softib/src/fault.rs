@@ -32,6 +32,7 @@ pub(crate) enum Command {
     /// the oldest that chooses a packet decides.
     ///
     /// Example: softib fault add softib0:1 drop --every 100
+    #[command(verbatim_doc_comment)]
     Add {
         /// The sending port, such as softib0:1
         port: PortName,

@@ -58,6 +58,7 @@ pub(crate) enum Command {
     /// returns when both ends are Active, or at Init if no subnet manager can reach them.
     ///
     /// Example: softib link set softib0:1 --speed edr --ber 1e-6
+    #[command(verbatim_doc_comment)]
     Set {
         #[command(flatten)]
         target: Target,

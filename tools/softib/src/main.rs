@@ -38,7 +38,7 @@ use clap::Parser;
 /// doctor and manual needs root. The exit status is 0 for success, 1 for a failure and 2 for a bad
 /// command line.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, verbatim_doc_comment)]
 enum Command {
     /// Load the modules, build the fabric, start opensm and wait for Active
     ///
@@ -47,16 +47,19 @@ enum Command {
     /// settings. Any other is replaced.
     ///
     /// Example: softib up cluster.topology --ipoib -- -R ftree
+    #[command(verbatim_doc_comment)]
     Up(up::Args),
     /// Stop opensm, remove the fabric and unload the module
     ///
     /// It stops only the opensm processes that "softib up" started, and unloads no other module.
+    #[command(verbatim_doc_comment)]
     Down,
     /// Show the ports, cables and error counts
     ///
     /// The first table has each port's states, LID, trained mode and peer, and the settings in
     /// which its cable is not the default. The second has totals since the node was made, which
     /// perfquery does not clear. Fault rules, if there are any, come last.
+    #[command(verbatim_doc_comment)]
     Status(status::Args),
     /// Change, pull or replug a cable
     #[command(subcommand)]
@@ -70,6 +73,7 @@ enum Command {
     /// makes the link wait, and says at its end how much it lost. A port takes one at a time.
     ///
     /// Example: softib capture softib0:1 -w link.pcap
+    #[command(verbatim_doc_comment)]
     Capture(capture::Args),
     /// Measure packet loss and goodput against bit-error rate, for each FEC
     ///
@@ -78,24 +82,27 @@ enum Command {
     /// cable meanwhile.
     ///
     /// Example: softib sweep --fec none,fire --ber 1e-6,1e-5,1e-4 --duration 2
+    #[command(verbatim_doc_comment)]
     Sweep(sweep::Args),
     /// Print or check a topology file
     ///
     /// A topology file is what ibnetdiscover prints or ibsim reads. A cable's line may also have
     /// the settings of "softib link set", as words such as ber=1e-6.
-    #[command(subcommand)]
+    #[command(subcommand, verbatim_doc_comment)]
     Topology(topology::Command),
     /// Join two QEMU guests with a cable, until interrupted
     ///
     /// Run it on the host, once for each cable. Give both QEMUs the options "-chardev
     /// socket,id=cable0,path=SOCKET -device ivshmem-doorbell,chardev=cable0". Then run "softib up"
     /// in one guest, and "softib up --remote-sm" in the other.
+    #[command(verbatim_doc_comment)]
     IvshmemServer(ivshmem::Args),
     /// Explain why something does not work
     ///
     /// It checks the modules, the libibverbs provider, the cables, the subnet manager and the
     /// locked-memory limit, and gives each failure's fix. Run it as root for the cables and the
     /// manager, and as the programs' user for the limit.
+    #[command(verbatim_doc_comment)]
     Doctor,
     /// Write the man pages and shell completions
     Manual(manual::Args),
