@@ -39,7 +39,7 @@ static void add_qp(struct endpoint *end, struct rdma_cm_id *id)
 {
 	if (!end->context) {
 		end->context = id->verbs;
-		/* siw takes a queue at offset 1 MiB of its context for an error: cover that. */
+		/* siw refuses a queue at offset SIW_INVAL_UOBJ_KEY, so map 1 MiB over that. */
 		if (end->context->device->transport_type == IBV_TRANSPORT_IWARP)
 			CHECK(ibv_create_cq(end->context, 1 << 15, NULL, NULL, 0));
 		end->buffer = shared_memory(end->shape.bytes);
