@@ -14,6 +14,13 @@ describes() {
 	done
 }
 
+identifies() {
+	local line
+	for line in 'CA type: softib$' 'Firmware version: [1-9][0-9]*\.0\.0$' 'Hardware version: 1$'; do
+		prints "$line" ibstat softib0
+	done
+}
+
 in_state() {
 	grep -qs "$2" "/sys/class/infiniband/$1/ports/1/state"
 }
@@ -40,6 +47,7 @@ unprivileged() {
 test_case 'ibv_devinfo -v describes softib0' describes softib0
 test_case 'ibv_devinfo -v describes softib1' describes softib1
 test_case 'ibstat shows the rate of 4X FDR' prints 'Rate: 56$' ibstat softib0
+test_case 'ibstat shows a type and versions' identifies
 test_case 'the other HCA sees opensm as master' prints SMINFO_MASTER sminfo -C softib1
 test_case 'a user without privilege moves data' unprivileged
 test_case 'a bare insmod trains to Init, and opensm makes it Active' needs_opensm

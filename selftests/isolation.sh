@@ -60,6 +60,7 @@ shares() {
 
 test_case 'configuration needs privilege' configure
 test_case 'capture needs privilege' capture
+test_case 'no region reaches secret memory' "${AS_TESTER[@]}" secret_memory
 limit=180
 test_case 'endless long writes leave room' shares rc write 4 16777216 softib0 softib1
 test_case 'endless long reads leave room' shares rc read 4 1048576 softib1 softib0

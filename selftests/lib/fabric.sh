@@ -8,7 +8,7 @@ readonly CLUSTER=${0%/*}/lib/cluster.topology
 
 # port_field NODE:PORT NAME
 port_field() {
-	sed -En "s/^port $1( .*)? $2=(\S+).*/\2/p" $STATUS | grep .
+	sed -En "s/^port $1( .*)? $2=(\S+).*/\2/p" "$STATUS" | grep .
 }
 
 lid() {

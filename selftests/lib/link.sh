@@ -18,12 +18,12 @@ set_cable() {
 
 # ports_are REGEX: the status lines of both ports match.
 ports_are() {
-	(($(grep -Ec "^port .* $1" $STATUS) == 2))
+	(($(grep -Ec "^port .* $1" "$STATUS") == 2))
 }
 
 # expect_ports REGEX: the same, as an assertion.
 expect_ports() {
-	ports_are "$1" || fail "$(<$STATUS)"$'\n'"the ports are not '$1'"
+	ports_are "$1" || fail "$(<"$STATUS")"$'\n'"the ports are not '$1'"
 }
 
 # move TRANSPORT COUNT [OPTION...]: that many messages of each kind, of two packets each, cross the
