@@ -14,8 +14,9 @@ use anyhow::{bail, ensure, Context, Result};
 use tempfile::TempDir;
 
 use crate::guest::Guest;
+use crate::process::POLL;
 use crate::products::Products;
-use crate::qemu::{Machine, POLL};
+use crate::qemu::Machine;
 pub(crate) use cable::Cable;
 use member::Member;
 pub(crate) use member::Task;

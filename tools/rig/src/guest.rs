@@ -13,8 +13,9 @@ use tempfile::TempDir;
 
 use crate::cache::{on_host, OUT};
 use crate::kernel::Kernel;
+use crate::process::POLL;
 use crate::products::Products;
-use crate::qemu::{Machine, Qemu, Wiring, POLL};
+use crate::qemu::{Machine, Qemu, Wiring};
 use crate::{console, payload};
 
 const KEEP_LOGS: Duration = Duration::from_secs(2 * 24 * 60 * 60);

@@ -20,6 +20,7 @@ mod kernel;
 mod packages;
 mod pair;
 mod payload;
+mod process;
 mod products;
 mod progress;
 mod qemu;

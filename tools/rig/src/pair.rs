@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{ensure, Result};
 use rustix::process::{kill_process, Pid, Signal};
 
-use crate::qemu::wait_until;
+use crate::process::wait_until;
 
 pub(crate) const LIMIT_SECONDS: u64 = 60;
 

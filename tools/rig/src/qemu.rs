@@ -8,11 +8,12 @@ use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{ensure, Context, Result};
 use clap::{value_parser, Args};
+
+use crate::process::{end, wait_until};
 
 /// The console shows warnings from the start, any oops ends the guest, and an NMI prints what
 /// is stuck. Under emulation the TSC is sound, though the kernel's checks of it can fail.
@@ -21,8 +22,6 @@ const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=5 printk.devkmsg=on oops=
     tsc=reliable no_timer_check cryptomgr.notests";
 
 const MONITOR_LIMIT: Duration = Duration::from_secs(120);
-
-pub(crate) const POLL: Duration = Duration::from_millis(20);
 
 /// A guest's size.
 #[derive(Args, Clone, Copy)]
@@ -136,12 +135,6 @@ impl Drop for Qemu {
     }
 }
 
-pub(crate) fn end(child: &mut Child) {
-    // Either fails only if the process has already gone.
-    let _ = child.kill();
-    let _ = child.wait();
-}
-
 fn command(kvm: bool, kernel: &Path, console: &Path) -> Command {
     let (accelerator, cpu) = if kvm {
         ("kvm", "host")
@@ -175,16 +168,4 @@ fn kvm_works(kernel: &Path) -> bool {
         Ok(answered)
     };
     trial().unwrap_or(false)
-}
-
-/// Whether `condition` came true within `limit`.
-pub(crate) fn wait_until(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
-    while start.elapsed() < limit {
-        if condition() {
-            return true;
-        }
-        sleep(POLL);
-    }
-    false
 }

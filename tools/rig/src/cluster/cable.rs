@@ -8,8 +8,8 @@ use std::process::{Child, Command};
 
 use anyhow::{ensure, Context, Result};
 
+use crate::process::{end, wait_until};
 use crate::products;
-use crate::qemu::{end, wait_until};
 
 /// Guest N's cable is in this PCI slot plus N.
 const FIRST_SLOT: usize = 0xf;

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use super::Plan;
 use crate::guest::{Boot, Guest, Job};
-use crate::qemu::wait_until;
+use crate::process::wait_until;
 
 pub(super) struct Member {
     pub(super) boot: Boot,
