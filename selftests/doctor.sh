@@ -35,6 +35,8 @@ mends() {
 not_loaded() {
 	softib down
 	fails '^skip +provider' softib doctor
+	fails 'FAIL +modules: softib is not installed' \
+		unshare --mount sh -c 'mount -t tmpfs none /usr/lib/modules && softib doctor'
 	mends 'modules: softib is not loaded'
 }
 
