@@ -43,13 +43,13 @@ native: plain-path
 
 ifndef RDMA_CORE_SOURCE
 rdma_core := $(shell dpkg-query -Wf '$${source:Version}' libibverbs1 2>/dev/null)
-export RDMA_CORE_SOURCE := $(OUT)/rdma-core-$(subst :,-,$(rdma_core))
+RDMA_CORE_SOURCE := $(OUT)/rdma-core-$(subst :,-,$(rdma_core))
 endif
 
 provider_abi = $(shell sed -n 's/^set(IBVERBS_PABI_VERSION "\(.*\)")/\1/p' "$(RDMA_CORE_SOURCE)/CMakeLists.txt")
 
 tools: rdma-core
-	cargo build --quiet --release --package softib --package softib-provider
+	RDMA_CORE_SOURCE="$(RDMA_CORE_SOURCE)" cargo build --quiet --release --package softib --package softib-provider
 	$(call publish,$(CARGO_TARGET_DIR)/release/softib,$(products)/bin/softib)
 	$(call publish,$(CARGO_TARGET_DIR)/release/libsoftib_provider.so,$(products)/libsoftib-rdmav$(provider_abi).so)
 	$(products)/bin/softib manual $(products)/share

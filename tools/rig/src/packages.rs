@@ -40,7 +40,7 @@ pub(crate) fn build(common: &Common) -> Result<(Kernel, PathBuf)> {
     sh.change_dir(work.path().join("softib"));
     let pack = cmd!(
         sh,
-        "dpkg-buildpackage --build=binary --no-sign --no-pre-clean"
+        "dpkg-buildpackage --build=binary --no-sign --no-pre-clean --ignore-builtin-builddeps"
     );
     let packed = during("Packing", || pack.ignore_status().output())?;
     let errors = String::from_utf8_lossy(&packed.stderr);
