@@ -15,11 +15,11 @@ pub(crate) const LIMIT_SECONDS: u64 = 60;
 
 /// Starts `client` once `server` listens on TCP `port`, and returns what the client printed.
 pub(crate) fn run(port: u16, server: &[&str], client: &[&str]) -> Result<String> {
-    let mut running = limited(server).spawn()?;
+    let mut running = limited(server, LIMIT_SECONDS).spawn()?;
     wait_until(Duration::from_secs(LIMIT_SECONDS), || {
         is_listening(port) || !matches!(running.try_wait(), Ok(None))
     });
-    let client_output = limited(client).output()?;
+    let client_output = limited(client, LIMIT_SECONDS).output()?;
     if !client_output.status.success() && running.try_wait()?.is_none() {
         kill_process(Pid::from_child(&running), Signal::TERM)?;
     }
@@ -34,16 +34,17 @@ pub(crate) fn run(port: u16, server: &[&str], client: &[&str]) -> Result<String>
 }
 
 /// Runs a program that holds both ends, and returns what it printed.
+/// It gets longer, because it may have much to set up.
 pub(crate) fn run_alone(words: &[&str]) -> Result<String> {
-    let output = limited(words).output()?;
+    let output = limited(words, 3 * LIMIT_SECONDS).output()?;
     ensure!(output.status.success(), "{}", describe(words, &output));
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-fn limited(words: &[&str]) -> Command {
+fn limited(words: &[&str], seconds: u64) -> Command {
     let mut command = Command::new("timeout");
     command
-        .args(["--verbose", "--kill-after=5", &LIMIT_SECONDS.to_string()])
+        .args(["--verbose", "--kill-after=5", &seconds.to_string()])
         .args(words)
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());

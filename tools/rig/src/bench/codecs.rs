@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{ensure, Context, Result};
 use serde_json::Value;
 use xshell::{cmd, Shell};
 
@@ -33,12 +33,14 @@ pub(super) fn measure(sh: &Shell, report: &Report) -> Result<()> {
     let filter = format!("^({CRC}|4x-fdr-fire/|rs528/)");
     let bench = cmd!(
         sh,
-        "cargo bench --quiet --package softib-phy --bench codecs -- --quiet --sample-size=30 {filter}"
+        "cargo bench --quiet --package softib-phy --bench codecs -- {filter}"
     )
     .env("RUSTFLAGS", FLAGS)
     .env("CARGO_TARGET_DIR", "/out/codecs")
     .env("CRITERION_HOME", results.path());
-    during("Timing the codecs", || bench.ignore_stdout().quiet().run())?;
+    let output = during("Timing the codecs", || bench.ignore_status().output())?;
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "cargo bench failed:\n{errors}");
     let rates = rates(sh, results.path())?;
 
     let note = "On one core of the host: the whole FDR chain against a slicing-by-8 CRC-32, \
