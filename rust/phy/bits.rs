@@ -26,10 +26,10 @@ macro_rules! for_each_block {
 }
 pub(crate) use for_each_block;
 
-/// Sets one lane of a row.
+/// Sets word `index`, if there is one.
 #[inline(always)]
-pub(crate) fn set<const L: usize>(row: &mut [Word; L], lane: usize, value: u64) {
-    if let Some(word) = row.get_mut(lane) {
+pub(crate) fn set(words: &mut [Word], index: usize, value: u64) {
+    if let Some(word) = words.get_mut(index) {
         word.set(value);
     }
 }

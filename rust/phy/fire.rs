@@ -5,9 +5,10 @@
 //! The generator is (x^21 + 1)(x^11 + x^2 + 1). Both factors have sparse multiples, so the two
 //! residues cost a few shifts a word and no table. Bit 0 of word 0 is the highest power.
 
-use crate::bits::{for_each_block, lookup, set};
+use crate::bits::{lookup, set, unroll};
 use crate::{burst::Word, Scrambler};
-use softib_simd::pin;
+use core::ops::Range;
+use softib_simd::{pin, pin_four, pin_slices};
 
 /// The 64b/66b blocks in a FEC block.
 pub const BLOCKS: usize = 32;
@@ -20,14 +21,14 @@ pub const MAX_BURST: u32 = 11;
 
 const BITS: u32 = 2112;
 
-/// The mask over every FEC block.
+/// The mask over every FEC block: what the scrambler makes of zeros, from alternating bits.
 #[allow(clippy::arithmetic_side_effects, clippy::indexing_slicing)] // Evaluated at compile time.
 pub const PN_2112: [u64; WORDS] = {
-    let (mut mask, mut scrambler) = ([0; WORDS], Scrambler(0x5555_5555_5555_5555));
-    let mut i = 0;
-    while i < WORDS {
-        mask[i] = scrambler.scramble(0);
-        i += 1;
+    let (mut mask, mut history, mut bit) = ([0; WORDS], 0x5555_5555_5555_5555u64, 0);
+    while bit < BITS as usize {
+        history = (history >> 1) | (((history >> (64 - 39)) ^ (history >> (64 - 58))) << 63);
+        mask[bit / 64] = history;
+        bit += 1;
     }
     mask
 };
@@ -57,20 +58,20 @@ impl Residues {
         }
     }
 
-    #[inline(always)]
-    const fn push(&mut self, word: u64) {
-        self.rotated = self.rotated.rotate_right(1) ^ word;
-        self.shifted = (self.shifted >> 1) ^ word;
-        let quotient = word ^ self.next;
-        self.next = self.after ^ (quotient << 8) ^ (quotient << 24);
-        self.after = (quotient >> 56) ^ (quotient >> 40);
+    /// Those of a block that is zero but for its last word.
+    const fn of_last(word: u64) -> Self {
+        let (next, after) = ((word << 8) ^ (word << 24), (word >> 56) ^ (word >> 40));
+        Self::new([word, word, next, after])
     }
 
-    /// Adds a word there and then. Left alone, the compiler saves the words up and spills them.
+    /// Adds a word. Without the pins, the compiler saves the words up and spills them.
     #[inline(always)]
-    fn push_now(&mut self, word: u64) {
-        self.push(word);
-        *self = Self::new([self.rotated, self.shifted, self.next, self.after].map(pin));
+    fn push(&mut self, word: u64) {
+        self.rotated = pin(self.rotated.rotate_right(1) ^ word);
+        self.shifted = pin((self.shifted >> 1) ^ word);
+        let quotient = word ^ self.next;
+        self.next = pin(self.after ^ (pin(quotient ^ (quotient << 16)) << 8));
+        self.after = pin(pin(quotient ^ (quotient >> 16)) >> 40);
     }
 
     #[inline(always)]
@@ -102,9 +103,8 @@ static PARITY: [[u32; 256]; 4] = {
     let mut pairs = [0u64; 32];
     let mut i = 0;
     while i < 32 {
-        let mut residues = Residues::ZERO;
-        residues.push(1 << (32 + i));
-        pairs[i] = (1 << (32 + i)) | residues.syndrome().0 as u64;
+        let parity = 1 << (32 + i);
+        pairs[i] = parity | Residues::of_last(parity).syndrome().0 as u64;
         i += 1;
     }
     let mut bit = 0;
@@ -208,10 +208,41 @@ impl Syndrome {
     }
 }
 
-/// Moves bit 8 of a payload, which hides its block's transcode bit, to bit `block`.
+/// Hides or reveals the transcode bit of `block`, which is that bit of `word`, by bit 8 of the
+/// payload that follows it.
 #[inline(always)]
-const fn cover(payload: u64, block: usize) -> u64 {
-    payload.rotate_left((block as u32).wrapping_sub(8))
+const fn cover(bits: u64, word: u64, block: usize) -> u64 {
+    (bits ^ (word >> 9)) & (1 << block)
+}
+
+/// The words from a lane's first to its last, among `rows`.
+#[inline(always)]
+fn column<const L: usize>(rows: usize, lane: usize) -> Range<usize> {
+    let last_row = rows.wrapping_sub(1).wrapping_mul(L);
+    let lane = lane.min(L.wrapping_sub(1));
+    lane..last_row.wrapping_add(lane).wrapping_add(1)
+}
+
+/// Maps the first 32 rows of one [`column`] to another, four words at a time.
+macro_rules! map_column {
+    ($from:expr, $to:expr, |$j:ident, $word:ident| $body:block) => {
+        unroll!(ROW in [0 4 8 12 16 20 24 28] {
+            let mut words = [0; 4];
+            unroll!(STEP in [0 1 2 3] {
+                words[STEP] = lookup($from, L.wrapping_mul(ROW + STEP)).get();
+            });
+            words = pin_four(words);
+            unroll!(STEP in [0 1 2 3] {
+                const $j: usize = ROW + STEP;
+                let $word = words[STEP];
+                words[STEP] = $body;
+            });
+            words = pin_four(words);
+            unroll!(STEP in [0 1 2 3] {
+                set($to, L.wrapping_mul(ROW + STEP), words[STEP]);
+            });
+        })
+    };
 }
 
 /// Scrambles, transcodes, protects and masks one lane of `rows` in a single pass. `data` has a bit
@@ -224,21 +255,25 @@ pub(crate) fn encode_lane<const L: usize>(
     lane: usize,
     wire: &mut [[Word; L]; WORDS],
 ) {
-    if lane >= L {
+    let (Some(from), Some(to)) = (
+        rows.as_flattened().get(column::<L>(BLOCKS, lane)),
+        wire.as_flattened_mut().get_mut(column::<L>(WORDS, lane)),
+    ) else {
         return;
-    }
+    };
+    let (from, to) = pin_slices(from, to);
     let (mut scrambler, mut residues, mut carry) = (*state, Residues::ZERO, 0);
-    for_each_block!(|J| {
-        let payload = scrambler.scramble(lookup(&rows[J], lane).get());
-        let transcode = (cover(payload, J) ^ u64::from(data)) & (1 << J);
-        let word = carry | transcode | (payload << (J + 1));
+    map_column!(from, to, |J, plain| {
+        let payload = scrambler.scramble(pin(plain));
+        let word = carry | (payload << (J + 1));
+        let word = word | cover(data.into(), word, J);
         carry = payload >> (63 - J);
-        residues.push_now(word);
-        set(&mut wire[J], lane, word ^ PN_2112[J]);
+        residues.push(word);
+        pin(word ^ PN_2112[J])
     });
     residues.push(carry);
     let last = carry | residues.syndrome().parity();
-    set(&mut wire[BLOCKS], lane, last ^ PN_2112[BLOCKS]);
+    set(to, L.wrapping_mul(BLOCKS), last ^ PN_2112[BLOCKS]);
     *state = scrambler;
 }
 
@@ -250,19 +285,23 @@ pub(crate) fn decode_lane<const L: usize>(
     lane: usize,
     rows: &mut [[Word; L]; BLOCKS],
 ) -> (u32, Syndrome) {
-    if lane >= L {
+    let (Some(from), Some(to)) = (
+        wire.as_flattened().get(column::<L>(WORDS, lane)),
+        rows.as_flattened_mut().get_mut(column::<L>(BLOCKS, lane)),
+    ) else {
         return (0, Syndrome(0));
-    }
+    };
+    let (from, to) = pin_slices(from, to);
     let (mut scrambler, mut residues, mut data) = (*state, Residues::ZERO, 0);
-    let mut next = lookup(&wire[0], lane).get() ^ PN_2112[0];
+    let mut next = lookup(from, 0).get() ^ PN_2112[0];
     residues.push(next);
-    for_each_block!(|J| {
-        let word = next;
-        next = lookup(&wire[J + 1], lane).get() ^ PN_2112[J + 1];
-        residues.push_now(next);
-        let payload = (word >> (J + 1)) | (next << (63 - J));
-        data = pin(data | ((cover(payload, J) ^ word) & (1 << J)));
-        set(&mut rows[J], lane, scrambler.descramble(payload));
+    let rest = from.get(L..).unwrap_or_default();
+    map_column!(rest, to, |J, masked| {
+        data = pin(data | cover(next, next, J));
+        let word = core::mem::replace(&mut next, pin(pin(masked) ^ PN_2112[J + 1]));
+        let payload = pin((word >> (J + 1)) | (next << (63 - J)));
+        residues.push(next);
+        pin(scrambler.descramble(payload))
     });
     *state = scrambler;
     (data as u32, residues.syndrome())

@@ -184,7 +184,12 @@ impl Deframer {
                 }
                 continue;
             }
-            if !all_are(row, Control::Idle.payload()) && (kinds.control >> (at % 128)) & 1 == 1 {
+            if all_are(row, Control::Idle.payload()) {
+                let idle = |row: &&[Word; L]| all_are(row, Control::Idle.payload());
+                at = at.wrapping_add(rest.iter().take_while(idle).count());
+                continue;
+            }
+            if (kinds.control >> (at % 128)) & 1 == 1 {
                 let payload = row.first().map_or(0, |word| word.get());
                 match Control::parse(payload).filter(|_| all_are(row, payload)) {
                     Some(Control::Start(bytes)) => (self.bytes, self.received) = (bytes.into(), 0),

@@ -2,6 +2,8 @@
 
 //! The self-synchronising scrambler of 64b/66b, 1 + x^39 + x^58, a word at a time.
 
+use softib_simd::pin;
+
 /// The last 64 scrambled bits, which are all the state that either direction has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Scrambler(pub u64);
@@ -9,23 +11,29 @@ pub struct Scrambler(pub u64);
 impl Scrambler {
     /// Scrambles a block's payload.
     #[inline(always)]
-    pub const fn scramble(&mut self, plain: u64) -> u64 {
+    pub fn scramble(&mut self, plain: u64) -> u64 {
         let mixed = plain ^ self.history();
-        self.0 = mixed ^ (mixed << 39) ^ (mixed << 58);
+        self.0 = with_taps(mixed);
         self.0
     }
 
     /// Descrambles a block's payload.
     #[inline(always)]
-    pub const fn descramble(&mut self, scrambled: u64) -> u64 {
-        let plain = scrambled ^ (scrambled << 39) ^ (scrambled << 58) ^ self.history();
+    pub fn descramble(&mut self, scrambled: u64) -> u64 {
+        let plain = with_taps(scrambled) ^ self.history();
         self.0 = scrambled;
         plain
     }
 
     /// What the taps read from the word before.
     #[inline(always)]
-    const fn history(self) -> u64 {
-        (self.0 >> 25) ^ (self.0 >> 6)
+    fn history(self) -> u64 {
+        pin(self.0 ^ (self.0 >> 19)) >> 6
     }
+}
+
+/// A word, and what the taps read from it. They lie 19 bits apart.
+#[inline(always)]
+fn with_taps(word: u64) -> u64 {
+    word ^ (pin(word ^ (word << 19)) << 39)
 }

@@ -2,12 +2,8 @@
 
 //! Copies made of word moves.
 //!
-//! The kernel's `memcpy` is `rep movsb`, which an emulator runs a byte at a time. Volatile accesses
-//! keep the compiler from turning these loops back into it.
-
-#[derive(Clone, Copy)]
-#[repr(C, packed)]
-struct Unaligned<T>(T);
+//! The kernel's `memcpy` is `rep movsb`, which an emulator runs a byte at a time. Rust has no
+//! unaligned volatile access that stays in registers, so the word moves are assembly.
 
 /// Copies as many bytes as the shorter slice holds.
 #[inline]
@@ -29,14 +25,11 @@ pub unsafe fn copy_raw(dst: *mut u8, src: *const u8, len: usize) {
     // SAFETY: The caller vouches for both ranges, and each arm's pieces are at most `len` long.
     unsafe {
         match len {
-            0 => {}
-            1 => piece::<u8, 1>(dst, src, 0),
-            2..4 => ends::<u16, 1>(dst, src, len),
-            4..8 => ends::<u32, 1>(dst, src, len),
-            8..=16 => ends::<u64, 1>(dst, src, len),
-            17..=32 => ends::<u64, 2>(dst, src, len),
-            33..=64 => ends::<u64, 4>(dst, src, len),
-            65..=128 => ends::<u64, 8>(dst, src, len),
+            0..8 => (0..len).for_each(|at| dst.add(at).write_volatile(src.add(at).read_volatile())),
+            8..=16 => ends::<1>(dst, src, len),
+            17..=32 => ends::<2>(dst, src, len),
+            33..=64 => ends::<4>(dst, src, len),
+            65..=128 => ends::<8>(dst, src, len),
             _ => long(dst, src, len),
         }
     }
@@ -50,41 +43,49 @@ unsafe fn long(dst: *mut u8, src: *const u8, len: usize) {
     let mut at = 0;
     while at < last {
         // SAFETY: `at + 128 < len`.
-        unsafe { piece::<u64, 16>(dst, src, at) };
+        unsafe { words::<16>(dst, src, at) };
         at = at.wrapping_add(128);
     }
     // SAFETY: `last + 128 == len`.
-    unsafe { piece::<u64, 16>(dst, src, last) };
+    unsafe { words::<16>(dst, src, last) };
 }
 
-/// Copies the first and the last `N` values of type `T`.
+/// Copies the first and the last `N` words.
 ///
 /// # Safety
 ///
-/// As for [`copy_raw`], and `len` is at least the size of `[T; N]`.
+/// As for [`copy_raw`], and `len` is at least `N` words.
 #[inline(always)]
-unsafe fn ends<T: Copy, const N: usize>(dst: *mut u8, src: *const u8, len: usize) {
+unsafe fn ends<const N: usize>(dst: *mut u8, src: *const u8, len: usize) {
     // SAFETY: Both pieces lie within `len` bytes.
     unsafe {
-        piece::<T, N>(dst, src, 0);
-        piece::<T, N>(dst, src, len.wrapping_sub(size_of::<[T; N]>()));
+        words::<N>(dst, src, 0);
+        words::<N>(dst, src, len.wrapping_sub(size_of::<[u64; N]>()));
     }
 }
 
-/// Copies `N` integers of type `T`, starting `at` bytes in.
+/// Copies `N` words in rising order, starting `at` bytes in.
 ///
 /// # Safety
 ///
 /// Those bytes must be valid for reading at `src` and for writing at `dst`.
 #[inline(always)]
-unsafe fn piece<T: Copy, const N: usize>(dst: *mut u8, src: *const u8, at: usize) {
-    for i in 0..N {
-        // SAFETY: The caller vouches for the bytes, and `Unaligned` needs no alignment.
-        unsafe {
-            let value = src.add(at).cast::<Unaligned<T>>().add(i).read_volatile();
-            let to = dst.add(at).cast::<Unaligned<T>>().add(i);
-            to.write_volatile(value);
-        }
+unsafe fn words<const N: usize>(dst: *mut u8, src: *const u8, at: usize) {
+    // SAFETY: The caller vouches for the bytes, and `mov` needs no alignment.
+    unsafe {
+        core::arch::asm!(
+            ".irp i, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
+            ".if \\i < {count}",
+            "mov {word}, [{src} + 8 * \\i]",
+            "mov [{dst} + 8 * \\i], {word}",
+            ".endif",
+            ".endr",
+            count = const N,
+            word = out(reg) _,
+            src = in(reg) src.add(at),
+            dst = in(reg) dst.add(at),
+            options(nostack, preserves_flags),
+        );
     }
 }
 

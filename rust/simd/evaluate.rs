@@ -11,7 +11,6 @@ type Multiplier = [[u16; 32]; 2];
 
 /// The constants for one field. They take 11 KiB: keep them in a `static`.
 #[repr(C, align(64))]
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub struct Evaluator {
     /// The two bytes that hold each of 32 packed symbols.
     bytes: [[u8; 2]; 32],
@@ -54,14 +53,12 @@ impl Evaluator {
     ///
     /// Returns `None` without AVX-512, or unless `packed` has 24 more bytes than all those fill.
     #[inline]
-    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
     pub fn evaluate(
         &self,
         vector: Vector<'_>,
         packed: &[u8],
         symbols: usize,
     ) -> Option<[u16; POINTS]> {
-        #[cfg(target_arch = "x86_64")]
         if vector.level() == crate::Level::Avx512 && symbols != 0 {
             let steps = symbols.div_ceil(32);
             let packed = packed.get(..steps.checked_mul(40)?.checked_add(24)?)?;
@@ -78,7 +75,6 @@ impl Evaluator {
     /// # Safety
     ///
     /// AVX-512 must be permitted, `steps` be positive, and `packed` hold 40 × `steps` + 24 bytes.
-    #[cfg(target_arch = "x86_64")]
     unsafe fn avx512(&self, packed: &[u8], steps: usize, last: u32) -> [u16; POINTS] {
         let mut values = [0; POINTS];
         // SAFETY: The caller permits the instructions. Each step reads 64 bytes of `packed` and

@@ -4,7 +4,6 @@
 //!
 //! Polynomials are reflected: bit 0 of byte 0 is the highest power.
 
-#[cfg(target_arch = "x86_64")]
 mod x86;
 
 use crate::Vector;
@@ -14,7 +13,6 @@ pub struct Fold {
     /// For each byte of a word, its value times x^64.
     tables: [[u64; 256]; 8],
     /// The multipliers that move 16 bytes forward by 16, 64 and 256 bytes.
-    #[cfg(target_arch = "x86_64")]
     strides: [[u64; 2]; 3],
 }
 
@@ -32,7 +30,6 @@ impl Fold {
         }
         Self {
             tables,
-            #[cfg(target_arch = "x86_64")]
             strides: [
                 Self::stride(polynomial, 16),
                 Self::stride(polynomial, 64),
@@ -64,7 +61,6 @@ impl Fold {
     }
 
     /// A carry-less product of reflected words gains a factor of x, so each power is one short.
-    #[cfg(target_arch = "x86_64")]
     const fn stride(polynomial: u64, bytes: u32) -> [u64; 2] {
         let one = 1 << 63;
         [
@@ -98,11 +94,6 @@ impl Fold {
     pub fn advance(&self, word: u64) -> u64 {
         let parts = self.tables.iter().zip(word.to_le_bytes());
         parts.fold(0, |sum, (table, byte)| sum ^ lookup(table, byte))
-    }
-
-    #[cfg(not(target_arch = "x86_64"))]
-    fn fold_vector<'a>(&self, _: Vector<'_>, head: u64, data: &'a [u8]) -> (u64, &'a [u8]) {
-        (head, data)
     }
 }
 

@@ -5,7 +5,6 @@
 //! A row is 32 bytes: a little-endian word for each lane. The physical layer has the scalar form
 //! of each loop, and uses it when these decline.
 
-#[cfg(target_arch = "x86_64")]
 mod x86;
 
 use crate::{Level, Vector};
@@ -13,8 +12,7 @@ use crate::{Level, Vector};
 /// Runs `$call` if `$vector` permits AVX2, and says whether it did.
 macro_rules! if_avx2 {
     ($vector:expr, $call:expr) => {{
-        let permitted = cfg!(target_arch = "x86_64") && $vector.level() >= Level::Avx2;
-        #[cfg(target_arch = "x86_64")]
+        let permitted = $vector.level() >= Level::Avx2;
         if permitted {
             $call
         }
@@ -25,7 +23,6 @@ macro_rules! if_avx2 {
 /// Deals the bytes of each whole row of `serial` to the lanes in turn, for as many rows as both
 /// slices hold. Returns false, and does nothing, without AVX2.
 #[inline]
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 pub fn stripe(vector: Vector<'_>, serial: &[u8], rows: &mut [u8]) -> bool {
     // SAFETY: The macro has checked for AVX2.
     if_avx2!(vector, unsafe { x86::shuffle::<true>(serial, rows) })
@@ -33,7 +30,6 @@ pub fn stripe(vector: Vector<'_>, serial: &[u8], rows: &mut [u8]) -> bool {
 
 /// The inverse of [`stripe`].
 #[inline]
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 pub fn unstripe(vector: Vector<'_>, rows: &[u8], serial: &mut [u8]) -> bool {
     // SAFETY: The macro has checked for AVX2.
     if_avx2!(vector, unsafe { x86::shuffle::<false>(rows, serial) })
@@ -76,13 +72,11 @@ impl Registers {
 ///
 /// Both directions do nothing to slices that are shorter than their 32 and 33 rows.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_variables))]
 pub struct Fire<'a> {
     vector: Vector<'a>,
     mask: &'a [u64; 33],
 }
 
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_mut, unused_variables))]
 impl<'a> Fire<'a> {
     /// A coder that masks each block with `mask`, if `vector` permits AVX2.
     #[inline]
@@ -98,7 +92,6 @@ impl<'a> Fire<'a> {
             data: [data.into(); 4],
             ..Registers::default()
         };
-        #[cfg(target_arch = "x86_64")]
         if let (Some(rows), Some(wire)) = (rows.first_chunk(), wire.first_chunk_mut()) {
             x86::encode(self, rows, &mut registers, wire);
         }
@@ -112,7 +105,6 @@ impl<'a> Fire<'a> {
             history,
             ..Registers::default()
         };
-        #[cfg(target_arch = "x86_64")]
         if let (Some(wire), Some(rows)) = (wire.first_chunk(), rows.first_chunk_mut()) {
             x86::decode(self, wire, &mut registers, rows);
         }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! The inner loops that safe Rust cannot express: word copies and vector code.
+//! The x86-64 inner loops that safe Rust cannot express: word copies and vector code.
 //!
 //! This is the one pure crate with unsafe code. It touches only the buffers it is given and, when
 //! a [`Vector`] permits, the vector registers. The kernel is built without floating point, so the
@@ -24,27 +24,11 @@ mod copy;
 mod evaluate;
 mod fold;
 pub mod lanes;
+mod pin;
 mod vector;
 
 pub use copy::{copy, copy_raw};
 pub use evaluate::Evaluator;
 pub use fold::Fold;
+pub use pin::{pin, pin_four, pin_slices};
 pub use vector::{Level, Vector};
-
-/// Returns `value`, but makes the compiler work it out at this point.
-///
-/// In a long unrolled loop the compiler regroups running XORs and spills their terms to the stack.
-/// Unlike [`core::hint::black_box`] this keeps the value in a register.
-#[inline(always)]
-pub fn pin(value: u64) -> u64 {
-    #[cfg(target_arch = "x86_64")]
-    let value = {
-        let mut value = value;
-        // SAFETY: There are no instructions.
-        unsafe {
-            core::arch::asm!("/* {} */", inout(reg) value, options(nomem, nostack, preserves_flags));
-        }
-        value
-    };
-    value
-}

@@ -35,15 +35,11 @@ impl Level {
     ///
     /// This is slow in a virtual machine: ask once.
     pub fn detect() -> Self {
-        #[cfg(target_arch = "x86_64")]
-        return detect_x86();
-        #[cfg(not(target_arch = "x86_64"))]
-        Self::Scalar
+        detect()
     }
 }
 
-#[cfg(target_arch = "x86_64")]
-fn detect_x86() -> Level {
+fn detect() -> Level {
     use core::arch::{asm, x86_64::__cpuid_count};
 
     let has = |register: u32, bits: &[u32]| bits.iter().all(|bit| (register >> bit) & 1 == 1);
