@@ -6,9 +6,10 @@
 //! different values, and the ICRC reads the variant header bits as ones, so the fold begins from a
 //! word that looks like the masked header to one polynomial and like the true header to the other.
 
+mod sparse;
 mod tables;
 
-use softib_simd::Vector;
+use softib_simd::{Level, Vector};
 use softib_wire::{Lrh, NextHeader, ICRC_BYTES, VCRC_BYTES};
 
 use tables::{FINISH, FOLD, GLOBAL, LOCAL, START, TRAILER_OF_ZERO, VCRC_STEP};
@@ -38,6 +39,10 @@ impl Trailer {
             masking(&LOCAL, packet)
         };
         let head = u64::from_le_bytes(*first) ^ START ^ masking;
+        let (head, rest) = match vector.level() {
+            Level::Scalar => sparse::shorten(head, rest),
+            _ => (head, rest),
+        };
         let folded = FOLD.fold(vector, head, rest).to_le_bytes();
         let parts = FINISH.iter().zip(folded);
         Self(parts.fold(TRAILER_OF_ZERO, |sum, (table, byte)| {

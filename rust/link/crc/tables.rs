@@ -81,6 +81,16 @@ pub(super) static VCRC_STEP: [u16; 256] = {
     table
 };
 
+/// Whether one bit, and the bits at these distances after it, are a multiple of the product.
+pub(super) const fn is_multiple(distances: &[usize]) -> bool {
+    let (mut sum, mut i) = (flip(1, 0), 0);
+    while i < distances.len() {
+        sum ^= flip(1, distances[i]);
+        i += 1;
+    }
+    sum == 0
+}
+
 const fn trailer(folded: u64) -> u64 {
     let icrc = shift(ICRC, folded, 64) ^ 0xffff_ffff;
     let vcrc = shift(VCRC, shift(VCRC, folded, 64) ^ icrc, 32) ^ 0xffff;
