@@ -26,7 +26,7 @@ pub enum Attention {
     Idle = 0,
     /// Certainly, and at once.
     Busy = 1,
-    /// Within about 100 us, or at any doorbell on the device.
+    /// Within 2 ms, or at any doorbell on the device.
     Lingering = 2,
 }
 

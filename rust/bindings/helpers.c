@@ -11,6 +11,7 @@
 #include <linux/mmu_notifier.h>
 #include <linux/platform_device.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/stat.h>
 #include <linux/sched/signal.h>
 #include <linux/uaccess.h>
 #include <linux/vmalloc.h>

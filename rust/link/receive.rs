@@ -73,7 +73,7 @@ struct Receiver<'a> {
 }
 
 impl Receiver<'_> {
-    #[inline]
+    #[inline(always)]
     fn frame(
         &mut self,
         frame: &[u8],
@@ -99,7 +99,7 @@ impl Receiver<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn check<'f>(&mut self, frame: &'f [u8], has_crcs: bool) -> Option<Received<'f>> {
         let counters = &mut self.logical.counters;
         let (bytes, icrc) = match frame.split_last_chunk::<TRAILER_BYTES>() {

@@ -140,14 +140,14 @@ struct Output<'a> {
 
 impl Output<'_> {
     /// Whether there is room and credit for a packet.
-    #[inline]
+    #[inline(always)]
     fn accepts(&mut self, vl: Vl, packet_bytes: usize) -> bool {
         let credits = self.logical.credits.get_mut(vl);
         self.line.fits(packet_bytes.wrapping_add(TRAILER_BYTES))
             && credits.is_none_or(|it| it.request(self.now, blocks(packet_bytes)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn account(&mut self, vl: Vl, dlid: Lid, packet_bytes: usize) {
         if let Some(credits) = self.logical.credits.get_mut(vl) {
             credits.spend(blocks(packet_bytes));
@@ -244,13 +244,13 @@ impl Transmitter<'_> {
     /// A buffer of [`MAX_PACKET_BYTES`], if there is room and credit for that much on `vl`.
     ///
     /// When credit is short the link asks for more until it has it, and so has a deadline.
-    #[inline]
+    #[inline(always)]
     pub fn buffer(&mut self, vl: Vl) -> Option<&mut [u8]> {
         self.buffer_for(vl, MAX_PACKET_BYTES)
     }
 
     /// The same for a packet whose length is known.
-    #[inline]
+    #[inline(always)]
     pub fn buffer_for(&mut self, vl: Vl, len: usize) -> Option<&mut [u8]> {
         self.open = None;
         let sendable = self.out.logical.can_send(vl);
@@ -267,26 +267,29 @@ impl Transmitter<'_> {
 
     /// Sends the first `len` bytes of the last buffer: a packet from the LRH through the pad. The
     /// LRH gets the buffer's VL.
-    #[inline]
+    #[inline(always)]
     pub fn commit(&mut self, len: usize) {
         self.commit_forwarded(len, None);
     }
 
     /// The same for a packet that a switch [received](crate::Received::icrc) with `icrc`.
-    #[inline]
+    #[inline(always)]
     pub fn commit_forwarded(&mut self, len: usize, icrc: Option<Icrc>) {
         let open = self.open.take().filter(|&(vl, size)| {
             (MIN_PACKET_BYTES..=size).contains(&len) && self.out.logical.can_send(vl)
         });
-        let sent = open.and_then(|(vl, _)| match &mut self.out.line {
-            Line::Ideal(writer) if self.plain => {
-                let lrh = set_vl(writer.next_frame(), vl, len)?;
-                writer.advance(len);
-                self.out.account(vl, lrh.dlid, len);
-                Some(())
+        let sent = match (open, &mut self.out.line) {
+            (None, _) => None,
+            (Some((vl, _)), Line::Ideal(writer)) if self.plain => {
+                let lrh = set_vl(writer.next_frame(), vl, len);
+                if let Some(lrh) = lrh {
+                    writer.advance(len);
+                    self.out.account(vl, lrh.dlid, len);
+                }
+                lrh.map(drop)
             }
-            _ => self.send_with_crcs(vl, len, icrc),
-        });
+            (Some((vl, _)), _) => self.send_with_crcs(vl, len, icrc),
+        };
         if sent.is_none() {
             self.out.logical.counters.discarded(Discard::Transmit);
         }
@@ -307,7 +310,7 @@ impl Transmitter<'_> {
     }
 
     /// Sends first what must not be crowded out by the owner's packets.
-    #[inline]
+    #[inline(always)]
     fn begin(&mut self) {
         self.out.send_flow_control();
         if self.out.logical.delayed.is_due(self.out.now) {
@@ -317,7 +320,7 @@ impl Transmitter<'_> {
 }
 
 /// Puts `vl` in the LRH, and returns the LRH if it is that of a packet of `len` bytes.
-#[inline]
+#[inline(always)]
 fn set_vl(packet: &mut [u8], vl: Vl, len: usize) -> Option<Lrh> {
     let first = packet.first_mut()?;
     *first = (*first & 0xf) | (vl.get() << 4);

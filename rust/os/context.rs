@@ -39,6 +39,13 @@ pub fn on_behalf_of<R>(process: &Mm, f: impl FnOnce() -> R) -> R {
     result
 }
 
+/// Whether no other task is waiting for this CPU.
+#[inline]
+pub fn has_cpu_to_itself() -> bool {
+    // SAFETY: This only reads the length of this CPU's run queue.
+    unsafe { bindings::single_task_running() }
+}
+
 /// While this lives, the task's allocations start no I/O.
 ///
 /// Storage may sit on top of the driver, so reclaim under one of its locks could wait for itself.

@@ -100,19 +100,20 @@ impl<const SLOTS: usize, const BYTES: usize> Consumer<SLOTS, BYTES> {
         self.0.occupied() >= SLOTS - 1
     }
 
-    /// Lends the oldest queued bytes to `read` and frees their slot. Returns whether there were any.
+    /// Lends the oldest queued bytes to `read` and frees their slot. Returns its result, if there
+    /// were any.
     #[inline]
-    pub fn consume(&mut self, read: impl FnOnce(&[u8])) -> bool {
+    pub fn consume<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Option<R> {
         if self.is_empty() {
-            return false;
+            return None;
         }
         let position = self.0.consumed.load(Relaxed);
         let slot = &self.0.slots[position % SLOTS];
         // SAFETY: The queue is not empty, so by the invariant this slot is the consumer's.
         let bytes = unsafe { &*slot.bytes.get() };
-        read(&bytes[..slot.len.load(Relaxed).min(BYTES)]);
+        let result = read(&bytes[..slot.len.load(Relaxed).min(BYTES)]);
         // INVARIANT: The borrow has ended, and the slot passes to the producer.
         self.0.consumed.store(position.wrapping_add(1), SeqCst);
-        true
+        Some(result)
     }
 }

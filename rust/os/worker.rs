@@ -2,7 +2,7 @@
 
 //! Jobs that run in process context, at once or at a set time, and that can be stopped for good.
 
-use crate::bindings;
+use crate::{bindings, context::has_cpu_to_itself};
 use core::{
     ops::Deref,
     ptr::NonNull,
@@ -42,6 +42,9 @@ impl Drop for Workqueue {
 /// How far ahead of their share urgent jobs may get, in nanoseconds.
 const ADVANCE: u64 = 10_000_000;
 
+/// How long no job looks for a spare CPU after one has found none, in nanoseconds.
+const CROWDED: u64 = 10_000_000;
+
 /// Where jobs run.
 pub struct Queue {
     first: Workqueue,
@@ -49,6 +52,8 @@ pub struct Queue {
     overflow: Option<Workqueue>,
     /// When `first` will have rested for as long as it has run.
     rested: AtomicU64,
+    /// Until when every CPU is taken to be in use.
+    crowded: AtomicU64,
 }
 
 impl Queue {
@@ -74,6 +79,7 @@ impl Queue {
             first,
             overflow,
             rested: AtomicU64::new(0),
+            crowded: AtomicU64::new(0),
         };
         Ok(Arc::new(queue, GFP_KERNEL)?)
     }
@@ -94,6 +100,15 @@ impl Queue {
 pub trait Job: Send + Sync + Sized + 'static {
     /// Does the job.
     fn run(worker: &Worker<Self>);
+
+    /// Does what only a CPU with nothing else to do is worth: see [`Worker::wake_spare`].
+    fn run_spare(_worker: &Worker<Self>) {}
+
+    /// Leaves the job to a thread that is at work on it, if there is one. Called in any context.
+    #[inline]
+    fn delegate(&self) -> bool {
+        false
+    }
 }
 
 const NEVER: u64 = u64::MAX;
@@ -117,6 +132,8 @@ pub struct Worker<T: Job> {
     work: Opaque<bindings::work_struct>,
     #[pin]
     overflow: Opaque<bindings::work_struct>,
+    #[pin]
+    spare: Opaque<bindings::work_struct>,
     #[pin]
     timer: Opaque<bindings::hrtimer>,
 }
@@ -142,6 +159,10 @@ impl<T: Job> Worker<T> {
                 bindings::softib_init_work(slot, Some(Self::run_overflow))
             }),
             // SAFETY: The slot is valid for writing.
+            spare <- Opaque::ffi_init(|slot| unsafe {
+                bindings::softib_init_work(slot, Some(Self::run_spare))
+            }),
+            // SAFETY: The slot is valid for writing.
             timer <- Opaque::ffi_init(|slot| unsafe {
                 let clock = kernel::bindings::CLOCK_MONOTONIC as c_int;
                 bindings::hrtimer_setup(slot, Some(Self::ring), clock, bindings::HRTIMER_MODE_ABS)
@@ -153,8 +174,27 @@ impl<T: Job> Worker<T> {
     /// Runs the job soon. Callable in any context.
     #[inline]
     pub fn wake(&self) {
-        // SAFETY: The queue is alive, and `drop` waits for the work item.
-        unsafe { bindings::softib_queue_work(self.queue.first.0.as_ptr(), self.work.get()) };
+        if !self.job.delegate() {
+            // SAFETY: The queue is alive, and `drop` waits for the work item.
+            unsafe { bindings::softib_queue_work(self.queue.first.0.as_ptr(), self.work.get()) };
+        }
+    }
+
+    /// Calls [`Job::run_spare`] soon if the queue is urgent and the scheduler finds an idle CPU.
+    pub fn wake_spare(&self, now: u64) {
+        let Queue {
+            overflow, crowded, ..
+        } = &*self.queue;
+        if let Some(queue) = overflow.as_ref().filter(|_| now > crowded.load(Relaxed)) {
+            // SAFETY: The queue is alive, and `drop` waits for the work item.
+            unsafe { bindings::softib_queue_work(queue.0.as_ptr(), self.spare.get()) };
+        }
+    }
+
+    /// Whether the timer is set for `time` or before.
+    #[inline]
+    pub fn is_due_by(&self, time: u64) -> bool {
+        self.due.load(SeqCst) <= time
     }
 
     /// Runs the job at `time`, in [`crate::now`]'s terms, or before.
@@ -184,6 +224,7 @@ impl<T: Job> Worker<T> {
         unsafe {
             bindings::disable_work_sync(self.work.get());
             bindings::disable_work_sync(self.overflow.get());
+            bindings::disable_work_sync(self.spare.get());
             bindings::hrtimer_cancel(self.timer.get());
         }
     }
@@ -210,6 +251,19 @@ impl<T: Job> Worker<T> {
     unsafe extern "C" fn run_overflow(work: *mut bindings::work_struct) {
         // SAFETY: By the contract of this function.
         T::run(unsafe { &*container_of!(Opaque::cast_from(work), Self, overflow) });
+    }
+
+    /// # Safety
+    ///
+    /// `work` must be the spare work item of a live `Self`.
+    unsafe extern "C" fn run_spare(work: *mut bindings::work_struct) {
+        // SAFETY: By the contract of this function.
+        let worker = unsafe { &*container_of!(Opaque::cast_from(work), Self, spare) };
+        if has_cpu_to_itself() {
+            T::run_spare(worker);
+        } else {
+            worker.queue.crowded.store(crate::now() + CROWDED, Relaxed);
+        }
     }
 
     /// # Safety

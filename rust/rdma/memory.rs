@@ -98,7 +98,7 @@ impl Memory {
 
     /// Lends `access` the contiguous bytes at `offset`, which stay valid while it runs. `wanted` says
     /// how many bytes the caller is after in all.
-    #[inline]
+    #[inline(always)]
     fn with_span<R>(
         &self,
         offset: u64,
@@ -128,7 +128,7 @@ impl Memory {
 
     /// Calls `copy` with each piece of the `len` bytes at `offset`: its address, its place among
     /// those bytes, and its length.
-    #[inline]
+    #[inline(always)]
     fn for_each_piece(
         &self,
         offset: u64,
@@ -150,7 +150,7 @@ impl Memory {
     }
 
     /// Fills `out` with the bytes at `offset`.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), Fault> {
         let to = out.as_mut_ptr();
         // SAFETY: The piece is valid while the closure runs, and `at + len` is within `out`.
@@ -160,7 +160,7 @@ impl Memory {
     }
 
     /// Stores `bytes` at `offset`, in rising order.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), Fault> {
         // SAFETY: The piece is writable while the closure runs, and `at + len` is within `bytes`.
         self.for_each_piece(offset, bytes.len(), true, |piece, at, len| unsafe {

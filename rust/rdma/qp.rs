@@ -113,7 +113,8 @@ pub trait Operations<D: device::Operations>: Send + Sync + Sized {
     fn post_receive(&self, requests: &mut Receives<'_>) -> Result;
 
     /// A process has put requests in the queues that it shares with the driver. May sleep.
-    fn ring_doorbell(&self);
+    /// The process gets the result.
+    fn ring_doorbell(&self) -> Result;
 }
 
 struct Data<T> {
@@ -322,10 +323,7 @@ unsafe extern "C" fn post_send<D: device::Operations>(
     };
     let post = |requests: &mut Sends<'_, D>| match (qp.trusted, first.is_null()) {
         (true, _) => qp.driver.post_send(requests),
-        (false, true) => {
-            qp.driver.ring_doorbell();
-            Ok(())
-        }
+        (false, true) => qp.driver.ring_doorbell(),
         // The doorbell's command can carry requests too, which must not pass for the kernel's.
         (false, false) => Err(EINVAL),
     };

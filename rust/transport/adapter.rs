@@ -13,8 +13,10 @@ use crate::{cq::Cq, keys::Keys, multicast::Groups, srq::Srq, table::Table};
 use crate::{Counters, Error, Platform, PortNumber, QpId};
 use softib_wire::MAX_PACKET_BYTES;
 
-/// How long a streaming client's requests may wait for a doorbell.
-const LINGER_NANOSECONDS: u64 = 100_000;
+/// How long a streaming client's requests may wait for a doorbell. Timers are dear, so the wait
+/// grows while clients ring by themselves, and starts afresh when one does not.
+const FIRST_LINGER_NANOSECONDS: u64 = 100_000;
+const MAX_LINGER_NANOSECONDS: u64 = 2_000_000;
 
 /// The shape of an adapter.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +49,8 @@ pub(crate) struct Shared<P: Platform> {
     pub(crate) now: u64,
     /// When a read response last arrived.
     pub(crate) last_read_response: u64,
+    pub(crate) completions: u64,
+    pub(crate) busy: bool,
     pub(crate) cqs: Table<P, Cq<P>>,
     pub(crate) srqs: Table<P, Srq<P>>,
     pub(crate) keys: Keys<P>,
@@ -66,6 +70,7 @@ pub struct Adapter<P: Platform> {
     scratch: Option<P::Array<u8>>,
     /// When those who linger must be looked at.
     linger_until: u64,
+    linger_nanoseconds: u64,
     /// For each port, the urgent packets that it has sent since its last other one.
     urgent_run: [u32; 2],
     pds: Quota,
@@ -86,6 +91,8 @@ impl<P: Platform> Adapter<P> {
             shared: Shared {
                 now: 0,
                 last_read_response: 0,
+                completions: 0,
+                busy: false,
                 cqs: Table::new(MAX_CQ)?,
                 srqs: Table::new(MAX_SRQ)?,
                 keys: Keys::new()?,
@@ -97,6 +104,7 @@ impl<P: Platform> Adapter<P> {
             special: [[None; 2]; 2],
             scratch: Some(P::array(MAX_PACKET_BYTES, || 0)?),
             linger_until: 0,
+            linger_nanoseconds: FIRST_LINGER_NANOSECONDS,
             urgent_run: [0; 2],
             pds: Quota(MAX_PD),
             xrcds: Quota(MAX_XRCD),
@@ -132,24 +140,38 @@ impl<P: Platform> Adapter<P> {
     }
 
     /// Notes that a QP has requests to send or to flush, and honours all deferred doorbells.
-    pub fn doorbell(&mut self, id: QpId) {
+    /// Returns whether anything was posted.
+    pub fn doorbell(&mut self, id: QpId) -> bool {
+        let mut posted = self.wake_deferred();
+        if posted {
+            let longer = self
+                .linger_nanoseconds
+                .saturating_add(FIRST_LINGER_NANOSECONDS);
+            self.linger_nanoseconds = longer.min(MAX_LINGER_NANOSECONDS);
+        }
         if let Some(qp) = self.qps.get_mut(id.0) {
             qp.ring_doorbell();
+            posted |= qp.has_new_requests();
             self.wake(Waiter {
                 qp: id.0,
                 role: Role::Requester,
             });
         }
-        let mut next = self.schedule.first(List::LINGERING);
-        while let Some(waiter) = next {
-            let Some(qp) = self.qps.get_mut(waiter.qp) else {
-                return;
-            };
+        posted
+    }
+
+    /// Wakes the lingering requesters that have new requests, and returns whether there were any.
+    #[inline]
+    fn wake_deferred(&mut self) -> bool {
+        let (mut next, mut any) = (self.schedule.first(List::LINGERING), false);
+        while let Some((waiter, qp)) = next.and_then(|it| Some((it, self.qps.get_mut(it.qp)?))) {
             next = qp.links.next(waiter.role);
             if qp.has_new_requests() {
+                any = true;
                 self.wake(waiter);
             }
         }
+        any
     }
 
     /// Lets every QP that met [`Fault::Absent`](crate::Fault::Absent) try again.
@@ -174,6 +196,9 @@ impl<P: Platform> Adapter<P> {
     pub fn expire(&mut self, now: u64) {
         let now = self.advance_clock(now);
         if now >= self.linger_until {
+            if self.wake_deferred() {
+                self.linger_nanoseconds = FIRST_LINGER_NANOSECONDS;
+            }
             self.wake_all(List::LINGERING);
         }
         while let Some((_, waiter)) = self
@@ -203,7 +228,7 @@ impl<P: Platform> Adapter<P> {
     }
 
     /// Queues `waiter` for a turn, unless it is queued for one or for credit already.
-    #[inline]
+    #[inline(always)]
     fn wake(&mut self, waiter: Waiter) {
         if let Some(qp) = self.qps.get_mut(waiter.qp) {
             if !qp.links.list(waiter.role).is_some_and(List::is_sending) {
@@ -222,7 +247,7 @@ impl<P: Platform> Adapter<P> {
     }
 
     /// Follows up whatever the engine has just done to a QP.
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self, qp: u32) {
         let Some(wishes) = self.qps.get_mut(qp).map(|qp| qp.settle(&mut self.shared)) else {
             return;

@@ -28,6 +28,7 @@ impl<P: Platform> Shared<P> {
             .get_mut(id.0)
             .filter(|cq| !cq.overrun)
             .ok_or(Overrun)?;
+        self.completions = self.completions.wrapping_add(1);
         match push(&mut cq.ring) {
             Ok(false) => {}
             Ok(true) => cq.observer.completed(),
@@ -46,6 +47,18 @@ impl<P: Platform> Shared<P> {
 }
 
 impl<P: Platform> Adapter<P> {
+    /// How many completions all CQs have been given.
+    #[inline]
+    pub fn completions(&self) -> u64 {
+        self.shared.completions
+    }
+
+    /// Sets [`busy`](softib_abi::Completion::busy) in the completions to come.
+    #[inline]
+    pub fn set_busy(&mut self, busy: bool) {
+        self.shared.busy = busy;
+    }
+
     /// Makes a CQ on a new ring.
     pub fn create_cq(
         &mut self,

@@ -127,6 +127,7 @@ impl<P: Platform> Context<P> {
         Completion {
             qpn: self.qpn.get(),
             port: self.port().get(),
+            busy: shared.busy,
             timestamp: shared.now,
             qp_cookie: self.cookie,
             ..Completion::default()
@@ -262,7 +263,7 @@ impl<P: Platform> Qp<P> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn receive(
         &mut self,
         shared: &mut Shared<P>,
@@ -292,7 +293,7 @@ impl<P: Platform> Qp<P> {
     }
 
     /// Flushes after a failure, raises the events that are due, and gives up the QP's wishes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(&mut self, shared: &mut Shared<P>) -> Wishes {
         // A flush in SQE can overrun the CQ, and so fail the QP a second time.
         while core::mem::take(&mut self.context.failed) {

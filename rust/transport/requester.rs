@@ -190,7 +190,7 @@ impl<P: Platform> Requester<P> {
     }
 
     /// Retires the oldest request with a completion.
-    #[inline]
+    #[inline(always)]
     fn complete(
         &mut self,
         context: &mut Context<P>,

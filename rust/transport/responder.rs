@@ -136,6 +136,7 @@ impl<P: Platform> Responder<P> {
         }
     }
 
+    #[inline(always)]
     fn receive_reliable(
         &mut self,
         context: &mut Context<P>,

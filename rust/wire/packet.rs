@@ -79,7 +79,7 @@ impl<'a> Packet<'a> {
     }
 
     /// The extension header `E`, if the opcode brings one.
-    #[inline]
+    #[inline(always)]
     pub fn get<E: Extension>(&self) -> Option<E> {
         E::read(self.extensions.get(self.layout.offset(E::KIND)?..)?)
     }
@@ -207,7 +207,7 @@ impl<'a> PacketWriter<'a> {
     }
 
     /// Writes `header` in its place. Does nothing if the opcode does not bring one.
-    #[inline]
+    #[inline(always)]
     pub fn set<E: Extension>(&mut self, header: E) {
         let offset = self.layout.offset(E::KIND);
         if let Some(place) = offset.and_then(|offset| self.extensions.get_mut(offset..)) {

@@ -329,6 +329,7 @@ fn a_completion_keeps_every_field() {
         opcode: WcOpcode::RecvWriteWithImm,
         flags: WcFlags::GRH | WcFlags::WITH_IMM,
         solicited: true,
+        busy: true,
         qpn: 1,
         byte_len: 2,
         imm_or_key: 3,

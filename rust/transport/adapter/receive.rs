@@ -69,6 +69,7 @@ impl<P: Platform> Adapter<P> {
                 .is_some_and(|own| Gid::new(Gid::DEFAULT_PREFIX, own.guid()) == gid)
     }
 
+    #[inline(never)]
     fn multicast(
         &mut self,
         port: &mut impl Port,
@@ -93,6 +94,7 @@ impl<P: Platform> Adapter<P> {
         Ok(())
     }
 
+    #[inline(always)]
     fn deliver(
         &mut self,
         id: u32,
@@ -100,20 +102,20 @@ impl<P: Platform> Adapter<P> {
         packet: &Packet<'_>,
     ) -> Result<(), Counter> {
         let qp = self.qps.get_mut(id).ok_or(Counter::DropNoQp)?;
-        let result = qp
+        let result = match qp
             .context
             .admit(&mut self.shared, &self.config, port, packet)
-            .and_then(|pkey_index| {
-                let path_bits = packet.lrh.dlid.path_bits(port.lmc());
-                qp.receive(
-                    &mut self.shared,
-                    Arrival {
-                        packet,
-                        pkey_index,
-                        path_bits,
-                    },
-                )
-            });
+        {
+            Ok(pkey_index) => {
+                let arrival = Arrival {
+                    packet,
+                    pkey_index,
+                    path_bits: packet.lrh.dlid.path_bits(port.lmc()),
+                };
+                qp.receive(&mut self.shared, arrival)
+            }
+            Err(reason) => Err(reason),
+        };
         self.settle(id);
         result
     }

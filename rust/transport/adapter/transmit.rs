@@ -2,7 +2,6 @@
 
 //! Giving the QPs of a port their turns to send.
 
-use super::LINGER_NANOSECONDS;
 use crate::outlet::{Outlet, Stop};
 use crate::schedule::{List, Starved, Waiter};
 use crate::{Adapter, Platform, Port, PortNumber, Sink};
@@ -126,7 +125,7 @@ impl<P: Platform> Adapter<P> {
             Some(Stop::Paging) => List::PAGING,
             Some(Stop::Lingering) => {
                 if self.schedule.first(List::LINGERING).is_none() {
-                    self.linger_until = self.shared.now.saturating_add(LINGER_NANOSECONDS);
+                    self.linger_until = self.shared.now.saturating_add(self.linger_nanoseconds);
                 }
                 List::LINGERING
             }

@@ -44,7 +44,7 @@ impl From<Fault> for Denied {
 }
 
 impl<P: Platform> Keys<P> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn valid(&self, pd: Pd, key: Key) -> Option<(&Object<P>, &Grant)> {
         let Entry { object, grant, .. } = self
             .table
@@ -53,7 +53,7 @@ impl<P: Platform> Keys<P> {
         Some((object, grant.as_ref()?))
     }
 
-    #[inline]
+    #[inline(always)]
     fn local(&self, holder: Holder, sge: Sge, access: Access) -> Option<(&P::Memory, u64)> {
         let (Object::Region { memory, class, .. }, grant) = self.valid(holder.pd, Key(sge.lkey))?
         else {
@@ -66,7 +66,7 @@ impl<P: Platform> Keys<P> {
     }
 
     /// The memory that `range` names, and the offset there, if the peer has `access` to all of it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remote(
         &self,
         peer: Peer,
@@ -76,7 +76,7 @@ impl<P: Platform> Keys<P> {
         self.find_remote(peer, range, access).ok_or(Denied::Key)
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_remote(&self, peer: Peer, range: Reth, access: Access) -> Option<(&P::Memory, u64)> {
         let (object, grant) = self.valid(peer.pd, range.rkey)?;
         let offset = grant.offset(range.address, range.length.into(), access)?;
@@ -102,7 +102,7 @@ impl<P: Platform> Keys<P> {
 
     /// Calls `visit` for each piece of `len` bytes that start `skip` bytes into the buffers, with
     /// the piece's place in memory and among those bytes.
-    #[inline]
+    #[inline(always)]
     fn walk(
         &self,
         holder: Holder,
@@ -127,7 +127,7 @@ impl<P: Platform> Keys<P> {
     }
 
     /// Fills `bytes` from the buffers, starting `skip` bytes into them.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn gather(
         &self,
         holder: Holder,
@@ -147,7 +147,7 @@ impl<P: Platform> Keys<P> {
     }
 
     /// Stores `bytes` in the buffers, starting `skip` bytes into them.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn scatter(
         &self,
         holder: Holder,

@@ -9,7 +9,7 @@ use softib_wire::{Deth, Grh, Packet, Qkey, Transport};
 
 impl Path {
     /// Whether `packet` came from the far end of this path.
-    #[inline]
+    #[inline(always)]
     fn carried(&self, port: &impl Port, packet: &Packet<'_>) -> bool {
         let sgid = packet
             .grh
@@ -33,7 +33,7 @@ fn in_partition(port: &impl Port, index: u16, packet: &Packet<'_>) -> bool {
 
 impl<P: Platform> Context<P> {
     /// Returns the index of the P_Key under which the QP takes `packet`, or why it does not.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit(
         &mut self,
         shared: &mut Shared<P>,
@@ -75,7 +75,7 @@ impl<P: Platform> Context<P> {
     }
 
     /// Checks that the peer sent `packet`, and moves to the alternate path if the peer has.
-    #[inline]
+    #[inline(always)]
     fn follow_peer(
         &mut self,
         shared: &mut Shared<P>,
@@ -99,7 +99,7 @@ impl<P: Platform> Context<P> {
             .ok_or(Counter::DropAddress)
     }
 
-    #[inline]
+    #[inline(always)]
     fn pkey_index(&self, config: &Config, port: &impl Port, packet: &Packet<'_>) -> Option<u16> {
         let own = self.attributes.path.pkey_index;
         match self.service {

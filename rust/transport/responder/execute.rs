@@ -35,7 +35,7 @@ impl<P: Platform> Context<P> {
     }
 
     /// The completion of a receive that `arrival` ends.
-    #[inline]
+    #[inline(always)]
     fn received(
         &self,
         shared: &Shared<P>,
@@ -71,6 +71,7 @@ impl<P: Platform> Context<P> {
 }
 
 impl<P: Platform> Responder<P> {
+    #[inline(always)]
     pub(super) fn execute(
         &mut self,
         context: &mut Context<P>,
@@ -119,7 +120,7 @@ impl<P: Platform> Responder<P> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(
         &mut self,
         context: &mut Context<P>,
@@ -161,7 +162,7 @@ impl<P: Platform> Responder<P> {
     }
 
     /// Stores a packet of a write of `length` bytes, of which `rest` is still to come.
-    #[inline]
+    #[inline(always)]
     fn write(
         &mut self,
         context: &mut Context<P>,
@@ -213,6 +214,7 @@ impl<P: Platform> Responder<P> {
     }
 
     /// Takes a request that needs a response of its own, and returns how many PSNs that has.
+    #[inline(never)]
     fn fetch(
         &mut self,
         context: &Context<P>,

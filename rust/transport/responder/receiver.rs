@@ -119,7 +119,7 @@ impl<P: Platform> Receiver<P> {
     }
 
     /// Finds the SRQ that an XRC packet names. Returns the domain of the packet's keys.
-    #[inline]
+    #[inline(always)]
     pub(super) fn select(
         &mut self,
         shared: &Shared<P>,
@@ -149,7 +149,7 @@ impl<P: Platform> Receiver<P> {
     }
 
     /// Takes a receive, unless one is in use, and returns how many bytes it holds.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, shared: &mut Shared<P>) -> Result<u32, Declined> {
         if self.taken.is_none() {
             self.taken = self.next(shared).map_err(|Corrupt| Refusal::CorruptRing)?;
@@ -175,7 +175,7 @@ impl<P: Platform> Receiver<P> {
     }
 
     /// Stores `bytes` in the receive in use, from `offset`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn store(
         &self,
         shared: &Shared<P>,
@@ -207,7 +207,7 @@ impl<P: Platform> Receiver<P> {
     }
 
     /// Completes the receive in use.
-    #[inline]
+    #[inline(always)]
     pub(super) fn complete(
         &mut self,
         context: &mut Context<P>,

@@ -51,13 +51,16 @@ impl Cq {
                 let Some(completion) = consumer.poll() else {
                     break;
                 };
+                if completion.busy {
+                    self.doorbell.owe();
+                }
                 deliver(count, &completion);
                 count += 1;
             }
             self.position.store(consumer.position(), Ordering::Release);
             drop(consumer);
             // The doorbell runs the engine, so a second look is likely to find something.
-            if count != 0 || rung || !self.doorbell.ring_deferred() {
+            if count != 0 || rung || !self.doorbell.ring_owed() {
                 return count;
             }
             rung = true;
@@ -67,7 +70,7 @@ impl Cq {
     pub(crate) fn arm(&self, arm: Arm) {
         lock(&self.consumer).arm(arm);
         self.doorbell.note_poll();
-        self.doorbell.ring_deferred();
+        self.doorbell.ring_owed();
     }
 
     /// Drops the completions of a QP that has been reset or destroyed.

@@ -3,8 +3,10 @@
 //! A context's doorbell: when to ring it, and by which system call.
 
 use crate::errno::{Errno, ENOMEM};
+use crate::lock;
 use crate::sys::{self, Uverbs};
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::Mutex;
 
 /// Neither a uverbs handle nor a count of forks.
 const NONE: u32 = u32::MAX;
@@ -17,8 +19,13 @@ pub(crate) struct Doorbell {
     writer: AtomicU32,
     /// Changes with every poll of one of the context's CQs.
     polls: AtomicU64,
-    /// The handle of a QP whose doorbell was put off.
-    deferred: AtomicU32,
+    /// Whether to ring after an empty poll: a doorbell was put off, or the engine is busy with a
+    /// stream and could use this CPU.
+    owed: AtomicBool,
+    /// The handle of the QP on which to do so.
+    handle: AtomicU32,
+    /// Held meanwhile. The kernel refuses to destroy a QP while its doorbell rings.
+    borrowing: Mutex<()>,
 }
 
 impl Doorbell {
@@ -27,7 +34,9 @@ impl Doorbell {
             uverbs,
             writer: AtomicU32::new(if imported { NONE } else { sys::forks() }),
             polls: AtomicU64::new(0),
-            deferred: AtomicU32::new(NONE),
+            owed: AtomicBool::new(false),
+            handle: AtomicU32::new(NONE),
+            borrowing: Mutex::new(()),
         }
     }
 
@@ -50,15 +59,49 @@ impl Doorbell {
     pub(crate) fn settle(&self, qp_handle: u32, owed: softib_abi::Doorbell) {
         match owed {
             softib_abi::Doorbell::Needless => {}
-            softib_abi::Doorbell::Ring => self.ring(qp_handle),
-            softib_abi::Doorbell::Deferred => self.deferred.store(qp_handle, Relaxed),
+            softib_abi::Doorbell::Ring => {
+                self.adopt(qp_handle);
+                self.ring(qp_handle);
+            }
+            softib_abi::Doorbell::Deferred => {
+                self.adopt(qp_handle);
+                self.owe();
+            }
         }
     }
 
-    /// Rings the doorbell if it was put off, and says whether it was.
+    /// Rings from now on with this QP, which the caller is using.
     #[inline]
-    pub(crate) fn ring_deferred(&self) -> bool {
-        let qp_handle = self.deferred.load(Relaxed);
+    pub(crate) fn adopt(&self, qp_handle: u32) {
+        self.handle.store(qp_handle, Relaxed);
+    }
+
+    /// Stops ringing with a QP that is about to be destroyed.
+    pub(crate) fn disown(&self, qp_handle: u32) {
+        self.ring_owed();
+        let _ = self
+            .handle
+            .compare_exchange(qp_handle, NONE, Relaxed, Relaxed);
+        drop(lock(&self.borrowing));
+    }
+
+    /// Makes the next empty poll ring.
+    #[inline]
+    pub(crate) fn owe(&self) {
+        self.owed.store(true, Relaxed);
+    }
+
+    /// Rings the doorbell if that is owed, and says whether it did.
+    #[inline]
+    pub(crate) fn ring_owed(&self) -> bool {
+        self.owed.load(Relaxed) && self.handle.load(Relaxed) != NONE && self.ring_borrowed()
+    }
+
+    fn ring_borrowed(&self) -> bool {
+        let Ok(_borrowing) = self.borrowing.try_lock() else {
+            return false;
+        };
+        let qp_handle = self.handle.load(Relaxed);
         if qp_handle != NONE {
             self.ring(qp_handle);
         }
@@ -69,7 +112,7 @@ impl Doorbell {
     /// return: one that lasts means that the device or the QP is gone.
     pub(crate) fn ring(&self, qp_handle: u32) {
         // Any doorbell brings the engine to every ring that it lingers on.
-        self.deferred.store(NONE, Relaxed);
+        self.owed.store(false, Relaxed);
         loop {
             let result = if self.writer.load(Relaxed) == sys::forks() {
                 self.uverbs.write_doorbell(qp_handle)
@@ -79,6 +122,7 @@ impl Doorbell {
             match result {
                 // The process has changed its credentials.
                 Err(Errno(libc::EACCES)) if self.writer.swap(NONE, Relaxed) != NONE => {}
+                Err(Errno(libc::EAGAIN)) => return self.owe(),
                 Err(ENOMEM) => std::thread::yield_now(),
                 _ => return,
             }

@@ -6,8 +6,12 @@
 //! left in `wanted`, which every holder checks after unlocking. So no turn ever waits for a lock.
 
 pub(crate) mod hca;
+mod inline;
 mod relay;
+mod stay;
 pub(crate) mod switch;
+
+pub(crate) use inline::run;
 
 use crate::socket::Socket;
 use core::sync::atomic::{fence, AtomicBool, Ordering::SeqCst};
@@ -24,6 +28,7 @@ use softib_os::{
     worker::{Job, Queue, Worker},
 };
 use softib_wire::Lid;
+use stay::{Company, Stay};
 
 /// The protocol state of an HCA or of a switch. Ports are counted from 1, and `sockets` from 0.
 pub(crate) trait Engine: Send + Unpin + 'static {
@@ -39,6 +44,14 @@ pub(crate) trait Engine: Send + Unpin + 'static {
 
     /// When to step again if nothing else happens.
     fn deadline(&self, sockets: &[Socket]) -> Option<u64>;
+
+    /// Has its completions ask the processes that poll them to run the node, or not.
+    fn set_busy(&mut self, _busy: bool) {}
+
+    /// How many completions it has made.
+    fn completions(&self) -> u64 {
+        0
+    }
 }
 
 struct State<E> {
@@ -50,6 +63,7 @@ struct State<E> {
 #[pin_data]
 pub(crate) struct Core<E> {
     wanted: AtomicBool,
+    company: Company,
     #[pin]
     state: Mutex<State<E>>,
 }
@@ -58,36 +72,18 @@ impl<E: Engine> Job for Core<E> {
     fn run(node: &Node<E>) {
         Relay::run(node, |relay| node.turn(relay));
     }
-}
 
-/// How long a doorbell spins for a busy node: about one step for a small message. The two threads of
-/// a ping-pong then overlap, where otherwise one would do the work of both.
-const SPIN_NANOSECONDS: u64 = 20_000;
+    fn run_spare(node: &Node<E>) {
+        if let Some(stay) = Stay::begin(node) {
+            stay.while_spare();
+        }
+    }
 
-/// Gives a node work from a system call, and follows it through the fabric without ever sleeping:
-/// by `directly` if the node is free, and else by `leave_note` for whoever holds it.
-#[inline]
-pub(crate) fn run<E: Engine>(
-    node: &Node<E>,
-    directly: impl FnOnce(&mut E),
-    leave_note: impl FnOnce(),
-) {
-    let spin = || {
-        let give_up = softib_os::now() + SPIN_NANOSECONDS;
-        core::iter::repeat_with(softib_os::now)
-            .take_while(|&now| now < give_up)
-            .find_map(|_| node.state.try_lock())
-    };
-    Relay::run(node, |relay| match node.state.try_lock().or_else(spin) {
-        Some(mut state) => {
-            directly(&mut state.engine);
-            step(node, state, relay)
-        }
-        None => {
-            leave_note();
-            node.turn(relay)
-        }
-    });
+    #[inline]
+    fn delegate(&self) -> bool {
+        self.wanted.store(true, SeqCst);
+        self.company.is_present()
+    }
 }
 
 /// An HCA or a switch.
@@ -104,6 +100,7 @@ pub(crate) fn new<E: Engine>(queue: &Arc<Queue>, engine: E) -> Result<Arc<Node<E
     }
     let core = try_pin_init!(Core::<E> {
         wanted: AtomicBool::new(false),
+        company: Company::default(),
         state <- new_mutex!(State { engine, sockets }),
     });
     Worker::new(queue, core)
@@ -134,9 +131,9 @@ impl<E: Engine> Control<E> for Node<E> {
     }
 
     fn change_and_run<R>(&self, f: impl FnOnce(&mut E) -> R) -> R {
-        let mut state = self.state.lock();
-        let result = f(&mut state.engine);
-        Relay::run(self, |relay| step(self, state, relay));
+        let result = self.control(f);
+        let state = self.state.lock();
+        Relay::run(self, |relay| take_turn(self, state, relay));
         result
     }
 }
@@ -160,7 +157,11 @@ fn is_wanted<E: Engine>(node: &Node<E>) -> bool {
 }
 
 /// Steps the engine once and unlocks it. Returns whether it needs another turn.
-fn step<E: Engine>(node: &Node<E>, mut state: MutexGuard<'_, State<E>>, relay: &mut Relay) -> bool {
+fn take_turn<E: Engine>(
+    node: &Node<E>,
+    mut state: MutexGuard<'_, State<E>>,
+    relay: &mut Relay,
+) -> bool {
     node.wanted.store(false, SeqCst);
     let State { engine, sockets } = &mut *state;
     let now = softib_os::now();
@@ -169,6 +170,7 @@ fn step<E: Engine>(node: &Node<E>, mut state: MutexGuard<'_, State<E>>, relay: &
             engine.with_link(port, |link| socket.follow(link, event));
         }
     }
+    engine.set_busy(node.company.is_busy());
     let mut more = engine.step(now, sockets);
     for remote in sockets.iter_mut().filter_map(Socket::remote) {
         more = more || !remote.sleep();
@@ -179,8 +181,13 @@ fn step<E: Engine>(node: &Node<E>, mut state: MutexGuard<'_, State<E>>, relay: &
     if let Some(deadline) = engine.deadline(sockets).filter(|_| !more) {
         node.wake_by(deadline);
     }
-    for peer in sockets.iter_mut().filter_map(Socket::take_busy_peer) {
+    for (peer, load) in sockets.iter_mut().filter_map(Socket::take_busy_peer) {
+        relay.note_load(node, load, now);
+        relay.note_load(&**peer, load, now);
         relay.add(peer);
+    }
+    if let Some(deadline) = node.company.note_step(now, engine.completions()) {
+        node.wake_by(deadline);
     }
     drop(state);
     more || is_wanted(node)
@@ -200,6 +207,9 @@ pub(crate) trait AnyNode: Send + Sync {
 
     /// Has the worker take a turn. Callable in any context.
     fn schedule(&self);
+
+    /// Notes that the node is busy, and finds it a CPU if `needs_cpu`.
+    fn note_stream(&self, now: u64, needs_cpu: bool);
 
     /// Ends the worker for good.
     fn halt(&self);
@@ -221,10 +231,14 @@ impl dyn AnyNode {
 
 impl<E: Engine> AnyNode for Node<E> {
     fn turn(&self, relay: &mut Relay) -> bool {
-        self.wanted.store(true, SeqCst);
-        self.state
-            .try_lock()
-            .is_some_and(|state| step(self, state, relay))
+        !self.delegate()
+            && (self.state.try_lock()).is_some_and(|state| take_turn(self, state, relay))
+    }
+
+    fn note_stream(&self, now: u64, needs_cpu: bool) {
+        if self.company.note_stream(now) && needs_cpu {
+            self.wake_spare(now);
+        }
     }
 
     fn schedule(&self) {

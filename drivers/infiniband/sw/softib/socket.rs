@@ -15,6 +15,21 @@ use softib_os::{heap, slots, vector::Unit};
 /// Bursts that one direction of a cable holds: more than a full window of credit.
 const SLOTS: usize = 8;
 
+/// A burst that is longer than this holds more than one message's last packet.
+const STREAM_BYTES: usize = 6 * 1024;
+
+/// What a port has given its peer to do.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Load {
+    None,
+    /// Short bursts, or room that it was waiting for.
+    Light,
+    /// Long bursts on an ideal cable. Moving their bytes to another CPU would cost more than it saves.
+    Stream,
+    /// Long bursts that it can decode while the next are encoded.
+    CodedStream,
+}
+
 /// One end of a cable.
 pub(crate) enum Plug {
     Local(Local),
@@ -50,10 +65,11 @@ pub(crate) struct Socket {
     buffers: KVBox<Buffers>,
     /// The vector instructions that line coding uses.
     unit: Unit,
+    /// What a long burst is on this cable.
+    stream: Load,
     pub(crate) plug: Option<Plug>,
     pub(crate) listener: Option<Listener>,
-    /// Whether the peer has bursts to read, or room that it was waiting for.
-    peer_has_work: bool,
+    load: Load,
 }
 
 impl Socket {
@@ -61,9 +77,10 @@ impl Socket {
         Ok(Self {
             buffers: heap::zeroed()?,
             unit: Unit::SCALAR,
+            stream: Load::Stream,
             plug: None,
             listener: None,
-            peer_has_work: false,
+            load: Load::None,
         })
     }
 
@@ -93,10 +110,10 @@ impl Socket {
     fn apply(&mut self, link: &mut Link, settings: &Settings, end: End, fastest: Unit) {
         link.plug(softib_os::now(), settings, end);
         // Saving the vector registers would cost an ideal cable more than all its other work.
-        self.unit = if settings.coding() {
-            fastest
+        (self.unit, self.stream) = if settings.coding() {
+            (fastest, Load::CodedStream)
         } else {
-            Unit::SCALAR
+            (Unit::SCALAR, Load::Stream)
         };
     }
 
@@ -132,10 +149,10 @@ impl Socket {
         }
     }
 
-    /// Lends `read` the bursts that have arrived, up to a cable's worth. The peer asks for another
-    /// turn for any that it adds meanwhile.
+    /// Lends `read` the bursts that have arrived, and returns whether any are left. It stops after a
+    /// long coded one, so that the peer soon has its credit back.
     #[inline]
-    pub(crate) fn receive(&mut self, now: u64, mut read: impl FnMut(Context<'_>, &[u8])) {
+    pub(crate) fn receive(&mut self, now: u64, mut read: impl FnMut(Context<'_>, &[u8])) -> bool {
         let mut read = |burst: &[u8]| {
             with_context(
                 self.unit,
@@ -144,22 +161,30 @@ impl Socket {
                 &mut self.listener,
                 |context| read(context, burst),
             );
+            burst.len()
         };
         match &mut self.plug {
             Some(Plug::Local(plug)) => {
                 for _ in 0..SLOTS {
-                    if !plug.incoming.consume(&mut read) {
+                    let Some(len) = plug.incoming.consume(&mut read) else {
+                        return false;
+                    };
+                    if plug.incoming.was_full() {
+                        self.load = self.load.max(Load::Light);
+                    }
+                    if len > STREAM_BYTES && self.stream == Load::CodedStream {
                         break;
                     }
-                    self.peer_has_work |= plug.incoming.was_full();
                 }
+                !plug.incoming.is_empty()
             }
             Some(Plug::Remote(remote)) => {
                 while let Some(burst) = remote.receive() {
                     read(burst);
                 }
+                false
             }
-            None => {}
+            None => false,
         }
     }
 
@@ -182,9 +207,13 @@ impl Socket {
         };
         match &mut self.plug {
             Some(Plug::Local(plug)) if !plug.outgoing.is_full() => {
-                let sent = plug.outgoing.produce(|slot| write(slot)) > 0;
-                self.peer_has_work |= sent;
-                sent
+                let len = plug.outgoing.produce(|slot| write(slot));
+                self.load = self.load.max(match len {
+                    0 => Load::None,
+                    1..=STREAM_BYTES => Load::Light,
+                    _ => self.stream,
+                });
+                len > 0
             }
             Some(Plug::Remote(remote)) if remote.endpoint().can_send() => {
                 let len = write(remote.slot());
@@ -195,6 +224,12 @@ impl Socket {
                 false
             }
         }
+    }
+
+    /// What the peer has been given since [`Self::take_busy_peer`].
+    #[inline]
+    pub(crate) fn load(&self) -> Load {
+        self.load
     }
 
     /// Whether nothing can be sent until the peer has read something, and asked for a turn.
@@ -209,15 +244,16 @@ impl Socket {
 
     /// The peer in this machine, if it has been given work since this was last asked.
     #[inline]
-    pub(crate) fn take_busy_peer(&mut self) -> Option<&NodeRef> {
+    pub(crate) fn take_busy_peer(&mut self) -> Option<(&NodeRef, Load)> {
         let Some(Plug::Local(plug)) = &self.plug else {
             return None;
         };
-        core::mem::take(&mut self.peer_has_work).then_some(&plug.peer)
+        let load = core::mem::replace(&mut self.load, Load::None);
+        (load != Load::None).then_some((&plug.peer, load))
     }
 }
 
-#[inline]
+#[inline(always)]
 fn with_context<R>(
     unit: Unit,
     now: u64,

@@ -124,6 +124,28 @@ fn loopback_needs_no_link_and_yields() {
 }
 
 #[test]
+fn the_wait_for_a_doorbell_grows_only_while_the_client_rings() {
+    let mut fabric = Fabric::new();
+    let (mut a, _b) = fabric.pair_on([0, 0], Kind::Rc, usual());
+    let mut post = |fabric: &mut Fabric, rings: bool| {
+        a.stage(SendFlags::NONE, Write(Default::default()), &[]);
+        let _ = a.send.commit_paced(0);
+        match rings {
+            true => assert!(fabric.adapter(0).doorbell(a.id)),
+            false => fabric.now = fabric.adapter(0).deadline().unwrap(),
+        }
+        fabric.turn(0);
+        assert_eq!(a.sent.poll().len(), 1);
+        let now = fabric.now;
+        fabric.adapter(0).deadline().map(|at| at - now)
+    };
+    let waits = Vec::from_iter((0..30).filter_map(|_| post(&mut fabric, true)));
+    assert_eq!(waits[..2], [100_000, 200_000]);
+    assert_eq!(waits.last(), Some(&2_000_000));
+    assert_eq!(post(&mut fabric, false), Some(100_000));
+}
+
+#[test]
 fn a_deferred_doorbell_is_honoured() {
     for by_doorbell in [false, true] {
         let mut fabric = Fabric::new();
@@ -132,13 +154,13 @@ fn a_deferred_doorbell_is_honoured() {
             a.stage(SendFlags::NONE, Write(Default::default()), &[]);
             match a.send.commit_paced(0) {
                 Doorbell::Deferred => break,
-                _ => fabric.adapter(0).doorbell(a.id),
+                _ => _ = fabric.adapter(0).doorbell(a.id),
             }
             fabric.turn(0);
         }
         assert_eq!(a.sent.poll().len() as u64, a.posted - 1);
         match by_doorbell {
-            true => fabric.adapter(0).doorbell(other.id),
+            true => _ = fabric.adapter(0).doorbell(other.id),
             false => fabric.now += 100_000,
         }
         fabric.turn(0);

@@ -46,9 +46,11 @@ impl Qp {
         let send = SendQueue::new(owner.clone(), send_cq.clone(), transport, &rings.send)?;
         let recv = (recv_cq.clone().filter(|_| rings.recv.bytes != 0))
             .map(|cq| RecvQueue::new(doorbell.uverbs(), &rings.recv, Some((owner, cq))));
+        let recv = recv.transpose()?;
+        doorbell.adopt(qp.handle);
         Ok(Self {
             send: Some(Held::new(send)),
-            recv: recv.transpose()?,
+            recv,
             cqs: [Some(send_cq), recv_cq],
         })
     }
@@ -167,7 +169,7 @@ pub(super) unsafe extern "C" fn modify(
     // SAFETY: The verbs contract.
     status(unsafe {
         // Requests posted before a change of state start before it.
-        doorbell((*qp).context).ring_deferred();
+        doorbell((*qp).context).ring_owed();
         check(c::ibv_cmd_modify_qp(
             qp,
             attr,
@@ -197,8 +199,7 @@ pub(super) unsafe extern "C" fn query(
 pub(super) unsafe extern "C" fn destroy(qp: *mut c::ibv_qp) -> c_int {
     // SAFETY: The verbs contract.
     status(unsafe {
-        // The doorbell that is owed may be this QP's.
-        doorbell((*qp).context).ring_deferred();
+        doorbell((*qp).context).disown((*qp).handle);
         let qpn = (*qp).qp_num;
         check(c::ibv_cmd_destroy_qp(qp)).map(|()| {
             Qp::of(qp).void_completions(qpn);

@@ -4,7 +4,7 @@
 
 use super::Engine;
 use crate::{
-    socket::Socket,
+    socket::{Load, Socket},
     verbs::{self, Doorbells, Kernel},
 };
 use kernel::{prelude::*, sync::Arc};
@@ -76,7 +76,9 @@ impl Hca {
 }
 
 impl Port {
-    fn receive(&mut self, now: u64, socket: &mut Socket, adapter: &mut Adapter<Kernel>) {
+    /// Returns whether more could be received at once.
+    #[inline]
+    fn receive(&mut self, now: u64, socket: &mut Socket, adapter: &mut Adapter<Kernel>) -> bool {
         socket.receive(now, |context, burst| {
             let mut view = View {
                 number: self.number,
@@ -87,17 +89,23 @@ impl Port {
                 adapter.receive(now, &mut view, packet.bytes);
                 Disposition::Consumed
             });
-        });
+        })
+    }
+
+    #[inline]
+    fn wants_to_transmit(&self, now: u64, adapter: &Adapter<Kernel>) -> bool {
+        adapter.has_work(self.number)
+            || self.link.wants_to_transmit(now)
+            || self.managed.has_trap(now)
     }
 
     /// Returns whether more could be sent at once.
+    #[inline]
     fn transmit(&mut self, now: u64, socket: &mut Socket, adapter: &mut Adapter<Kernel>) -> bool {
-        for _ in 0..BURSTS_PER_STEP {
-            if !(adapter.has_work(self.number)
-                || self.link.wants_to_transmit(now)
-                || self.managed.has_trap(now))
-            {
-                return false;
+        let mut bursts = 0;
+        while self.wants_to_transmit(now, adapter) {
+            if bursts == BURSTS_PER_STEP || socket.load() == Load::CodedStream {
+                return true;
             }
             let mut view = View {
                 number: self.number,
@@ -116,8 +124,9 @@ impl Port {
             if !sent {
                 return more;
             }
+            bursts += 1;
         }
-        true
+        false
     }
 
     fn report_state(&mut self, events: Option<&DeviceHandle>) {
@@ -154,14 +163,15 @@ impl Engine for Hca {
         port.map_or(Lid::UNASSIGNED, |port| port.managed.lid())
     }
 
+    #[inline(always)]
     fn step(&mut self, now: u64, sockets: &mut [Socket]) -> bool {
-        self.doorbells.take(|qp| self.adapter.doorbell(qp));
+        self.doorbells.take(|qp| _ = self.adapter.doorbell(qp));
+        let mut more = false;
         for (port, socket) in self.ports.iter_mut().zip(&mut *sockets) {
-            port.receive(now, socket, &mut self.adapter);
+            more |= port.receive(now, socket, &mut self.adapter);
             port.link.expire(now);
         }
         self.adapter.expire(now);
-        let mut more = false;
         for (port, socket) in self.ports.iter_mut().zip(sockets) {
             more |= port.transmit(now, socket, &mut self.adapter);
             if port
@@ -177,6 +187,7 @@ impl Engine for Hca {
         more
     }
 
+    #[inline(always)]
     fn deadline(&self, sockets: &[Socket]) -> Option<u64> {
         let mut deadline = self.adapter.deadline();
         for (port, socket) in self.ports.iter().zip(sockets) {
@@ -184,6 +195,14 @@ impl Engine for Hca {
             deadline = earlier(deadline, earlier(link, port.managed.deadline()));
         }
         deadline
+    }
+
+    fn set_busy(&mut self, busy: bool) {
+        self.adapter.set_busy(busy);
+    }
+
+    fn completions(&self) -> u64 {
+        self.adapter.completions()
     }
 }
 
@@ -258,10 +277,12 @@ impl softib_transport::Port for View<'_> {
 struct Burst<'a, 'b>(&'a mut Transmitter<'b>);
 
 impl Sink for Burst<'_, '_> {
+    #[inline(always)]
     fn buffer(&mut self, vl: Vl) -> Option<&mut [u8]> {
         self.0.buffer(vl)
     }
 
+    #[inline(always)]
     fn commit(&mut self, len: usize) {
         self.0.commit(len);
     }

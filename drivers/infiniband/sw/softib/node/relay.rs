@@ -7,17 +7,20 @@
 //! time, up to a budget.
 
 use super::{AnyNode, NodeRef};
+use crate::socket::Load;
 use kernel::sync::Arc;
 use softib_os::context::should_yield;
 
 /// The turns after which a thread leaves the rest to the workers.
-const BUDGET: u32 = 64;
+pub(super) const BUDGET: u32 = 64;
 
 /// The nodes that may wait for one thread. Any others go to their workers.
 const CAPACITY: usize = 8;
 
 /// A queue of nodes that need a turn.
 pub(crate) struct Relay {
+    /// The address of the node with which this thread began.
+    origin: usize,
     waiting: [Option<NodeRef>; CAPACITY],
     first: usize,
     len: usize,
@@ -28,6 +31,7 @@ impl Relay {
     #[inline]
     pub(super) fn run(origin: &dyn AnyNode, first_turn: impl FnOnce(&mut Self) -> bool) {
         let mut relay = Self {
+            origin: address(origin),
             waiting: [const { None }; CAPACITY],
             first: 0,
             len: 0,
@@ -54,6 +58,16 @@ impl Relay {
         }
     }
 
+    /// Notes what a cable of `node` carries. This thread keeps its origin, and shares out the other
+    /// nodes where that pays.
+    #[inline]
+    pub(super) fn note_load(&self, node: &dyn AnyNode, load: Load, now: u64) {
+        let is_origin = address(node) == self.origin;
+        if load == Load::CodedStream || (load == Load::Stream && is_origin) {
+            node.note_stream(now, !is_origin);
+        }
+    }
+
     pub(super) fn add(&mut self, node: &NodeRef) {
         let mut places =
             (self.first..self.first + self.len).map(|place| &self.waiting[place % CAPACITY]);
@@ -73,4 +87,9 @@ impl Relay {
         self.first = place + 1;
         self.waiting[place].take()
     }
+}
+
+#[inline]
+fn address(node: &dyn AnyNode) -> usize {
+    core::ptr::from_ref(node).addr()
 }

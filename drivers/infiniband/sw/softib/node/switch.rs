@@ -57,8 +57,9 @@ impl Engine for Switch {
     }
 
     fn step(&mut self, now: u64, sockets: &mut [Socket]) -> bool {
+        let mut more = false;
         for (port, socket) in (1..).zip(&mut *sockets) {
-            socket.receive(now, |context, burst| self.receive(context, port, burst));
+            more |= socket.receive(now, |context, burst| self.receive(context, port, burst));
         }
         for (port, socket) in (1..).zip(&mut *sockets) {
             while self.ready().contains(port) && !socket.is_blocked() {
@@ -68,7 +69,7 @@ impl Engine for Switch {
             }
         }
         self.expire(now);
-        can_transmit(self, sockets).next().is_some()
+        more || can_transmit(self, sockets).next().is_some()
     }
 
     fn deadline(&self, _: &[Socket]) -> Option<u64> {

@@ -74,8 +74,10 @@ mod suite {
                 assert_eq!(queued, len % 5);
             }
             for len in 1..=4 {
-                let mut right = false;
-                assert!(consumer.consume(|bytes| right = bytes == &[round; 4][..len]) && right);
+                assert_eq!(
+                    consumer.consume(|bytes| bytes == &[round; 4][..len]),
+                    Some(true)
+                );
                 assert_eq!(consumer.was_full(), len == 1);
             }
             assert!(consumer.is_empty());

@@ -65,12 +65,14 @@ impl Memory {
 }
 
 impl softib_transport::Memory for Memory {
+    #[inline(always)]
     fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<(), Fault> {
         self.bytes
             .read(offset, bytes)
             .map_err(|fault| self.handle(fault))
     }
 
+    #[inline(always)]
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), Fault> {
         self.bytes
             .write(offset, bytes)

@@ -194,13 +194,15 @@ impl qp::Operations<Device> for Qp {
         })
     }
 
-    fn ring_doorbell(&self) {
-        if let Poster::Process { doorbell, .. } = &self.poster {
-            node::run(
-                &self.node,
-                |hca| hca.adapter.doorbell(self.id),
-                || doorbell.ring(),
-            );
+    /// `EAGAIN` asks the process to ring again whenever it would otherwise only poll.
+    fn ring_doorbell(&self) -> Result {
+        let Poster::Process { doorbell, .. } = &self.poster else {
+            return Ok(());
+        };
+        let directly = |hca: &mut Hca| hca.adapter.doorbell(self.id);
+        match node::run(&self.node, directly, || doorbell.ring()) {
+            true => Err(EAGAIN),
+            false => Ok(()),
         }
     }
 }
