@@ -4,7 +4,7 @@
 
 use crate::ring::Header;
 use crate::word::{join, join_bytes, join_halves, split, split_bytes, split_halves, Word};
-use crate::{Geometry, Memory, Ring, TooSmall, WcFlags, WcOpcode, WcStatus};
+use crate::{Memory, Ring, TooSmall, WcFlags, WcOpcode, WcStatus};
 use core::sync::atomic::{fence, AtomicU64, Ordering::SeqCst};
 
 /// The words of an entry: one cache line, of which the last word is unused.
@@ -142,11 +142,6 @@ impl<M: Memory> CqProducer<M> {
         }
     }
 
-    /// The ring's shape.
-    pub fn geometry(&self) -> Geometry {
-        self.ring.geometry
-    }
-
     #[inline]
     pub(crate) fn position(&self) -> u64 {
         self.next
@@ -232,6 +227,12 @@ impl<M: Memory> CqConsumer<M> {
     fn advance(&mut self) {
         self.next = self.next.wrapping_add(1);
         self.ring.store(Header::Consumer, self.next);
+    }
+
+    /// Whether the engine has added nothing that is still to be polled.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.end() == self.next
     }
 
     /// Takes the oldest completion.

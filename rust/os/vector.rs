@@ -33,7 +33,7 @@ impl Unit {
 
     /// Lends the registers to `f`, which must not sleep. If they are in use, `f` gets only the scalar
     /// level.
-    #[inline]
+    #[inline(always)]
     pub fn with<R>(self, f: impl FnOnce(Vector<'_>) -> R) -> R {
         // SAFETY: This only reads the state of the CPU, in any context but NMI.
         let borrows = self.0 != Level::Scalar && unsafe { bindings::irq_fpu_usable() };

@@ -40,7 +40,11 @@ impl Drop for Workqueue {
 }
 
 /// How far ahead of their share urgent jobs may get, in nanoseconds.
-const ADVANCE: u64 = 10_000_000;
+const ADVANCE: u64 = 20_000_000;
+
+/// What each urgent run counts for besides its own time. A job that preempts whoever gives it work
+/// never finds a batch, so frequent ones are better run as equals.
+const PREEMPTION: u64 = 1_000_000;
 
 /// How long no job looks for a spare CPU after one has found none, in nanoseconds.
 const CROWDED: u64 = 10_000_000;
@@ -60,7 +64,8 @@ impl Queue {
     /// A queue for I/O: it makes progress without free memory, and its jobs preempt ordinary tasks
     /// on the CPU that woke them, so processes that poll on every CPU cannot hold them up.
     ///
-    /// They do so for at most half of one CPU's time, and then compete as equals. Otherwise any
+    /// They do so for at most half of one CPU's time and a thousand times a second, and then
+    /// compete as equals. Otherwise any
     /// user who kept them busy would starve every process.
     pub fn urgent(name: &CStr) -> Result<Arc<Self>> {
         use bindings::{WQ_CPU_INTENSIVE, WQ_HIGHPRI, WQ_MEM_RECLAIM, WQ_PERCPU, WQ_UNBOUND};
@@ -92,7 +97,8 @@ impl Queue {
 
     fn charge(&self, start: u64, end: u64) {
         self.rested.fetch_max(start, Relaxed);
-        self.rested.fetch_add(2 * (end - start), Relaxed);
+        self.rested
+            .fetch_add(2 * (end - start) + PREEMPTION, Relaxed);
     }
 }
 
@@ -174,10 +180,15 @@ impl<T: Job> Worker<T> {
     /// Runs the job soon. Callable in any context.
     #[inline]
     pub fn wake(&self) {
-        if !self.job.delegate() {
-            // SAFETY: The queue is alive, and `drop` waits for the work item.
-            unsafe { bindings::softib_queue_work(self.queue.first.0.as_ptr(), self.work.get()) };
+        if self.job.delegate() {
+            return;
         }
+        let (queue, work) = match self.queue.overflow_at(crate::now()) {
+            Some(overflow) => (overflow, &self.overflow),
+            None => (&self.queue.first, &self.work),
+        };
+        // SAFETY: The queue is alive, and `drop` waits for the work item.
+        unsafe { bindings::softib_queue_work(queue.0.as_ptr(), work.get()) };
     }
 
     /// Calls [`Job::run_spare`] soon if the queue is urgent and the scheduler finds an idle CPU.
@@ -236,13 +247,8 @@ impl<T: Job> Worker<T> {
         // SAFETY: By the contract of this function.
         let worker = unsafe { &*container_of!(Opaque::cast_from(work), Self, work) };
         let start = crate::now();
-        if let Some(queue) = worker.queue.overflow_at(start) {
-            // SAFETY: The queue is alive, and `drop` waits for the work item.
-            unsafe { bindings::softib_queue_work(queue.0.as_ptr(), worker.overflow.get()) };
-        } else {
-            T::run(worker);
-            worker.queue.charge(start, crate::now());
-        }
+        T::run(worker);
+        worker.queue.charge(start, crate::now());
     }
 
     /// # Safety

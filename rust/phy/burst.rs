@@ -95,11 +95,6 @@ impl<'a> Burst<'a> {
         Some(Self { lanes, rows, words })
     }
 
-    /// The lanes that are lit.
-    pub fn lanes(&self) -> Lanes {
-        self.lanes
-    }
-
     /// The bits of one lane, 64 at a time, the first in bit 0. `None` if the lane is dark.
     pub fn lane(&self, lane: usize) -> Option<impl ExactSizeIterator<Item = u64> + 'a> {
         let words = self.words.get(self.lanes.column(lane)?..)?;

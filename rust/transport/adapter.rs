@@ -142,7 +142,7 @@ impl<P: Platform> Adapter<P> {
     /// Notes that a QP has requests to send or to flush, and honours all deferred doorbells.
     /// Returns whether anything was posted.
     pub fn doorbell(&mut self, id: QpId) -> bool {
-        let mut posted = self.wake_deferred();
+        let mut posted = self.wake_deferred(|_| ());
         if posted {
             let longer = self
                 .linger_nanoseconds
@@ -162,11 +162,12 @@ impl<P: Platform> Adapter<P> {
 
     /// Wakes the lingering requesters that have new requests, and returns whether there were any.
     #[inline]
-    fn wake_deferred(&mut self) -> bool {
+    fn wake_deferred(&mut self, found: impl Fn(&mut Qp<P>)) -> bool {
         let (mut next, mut any) = (self.schedule.first(List::LINGERING), false);
         while let Some((waiter, qp)) = next.and_then(|it| Some((it, self.qps.get_mut(it.qp)?))) {
             next = qp.links.next(waiter.role);
             if qp.has_new_requests() {
+                found(qp);
                 any = true;
                 self.wake(waiter);
             }
@@ -195,8 +196,8 @@ impl<P: Platform> Adapter<P> {
     /// Acts on the timers that have run out by `now`.
     pub fn expire(&mut self, now: u64) {
         let now = self.advance_clock(now);
-        if now >= self.linger_until {
-            if self.wake_deferred() {
+        if now >= self.linger_until && self.schedule.first(List::LINGERING).is_some() {
+            if self.wake_deferred(Qp::note_overdue) {
                 self.linger_nanoseconds = FIRST_LINGER_NANOSECONDS;
             }
             self.wake_all(List::LINGERING);

@@ -236,6 +236,12 @@ impl<P: Platform> Qp<P> {
             .is_some_and(Requester::has_new_requests)
     }
 
+    pub(crate) fn note_overdue(&mut self) {
+        if let Some(requester) = &mut self.requester {
+            requester.note_overdue();
+        }
+    }
+
     /// Sends one packet, or carries out one request that needs none.
     #[inline]
     pub(crate) fn step(

@@ -18,6 +18,9 @@ use softib_abi::{Attention, Completion, QpState, SendConsumer, WcOpcode, WcStatu
 use softib_wire::Psn;
 use work::Work;
 
+const FEW_REQUESTS: u64 = 2;
+const PROMPT_REQUESTS: u64 = 256;
+
 /// A packet of a request.
 #[derive(Clone, Copy, Default)]
 struct Cursor {
@@ -66,6 +69,8 @@ struct Progress {
     blocked: bool,
     /// Whether a request was started since the ring was last found empty.
     worked: bool,
+    /// The position before which the ring is not lingered on.
+    prompt_until: u64,
 }
 
 pub(crate) struct Requester<P: Platform> {
@@ -135,6 +140,15 @@ impl<P: Platform> Requester<P> {
     #[inline]
     pub(crate) fn has_new_requests(&mut self) -> bool {
         self.ring.refresh() != Ok(self.progress.next.position)
+    }
+
+    /// The timer has found requests that no doorbell announced. A client that posted so few in
+    /// all that time is probably waiting for each, so it is told to ring for a while.
+    pub(crate) fn note_overdue(&mut self) {
+        let posted = self.ring.posted();
+        if posted.wrapping_sub(self.progress.next.position) <= FEW_REQUESTS {
+            self.progress.prompt_until = posted.saturating_add(PROMPT_REQUESTS);
+        }
     }
 
     pub(crate) fn is_drained(&self) -> bool {

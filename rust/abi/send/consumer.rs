@@ -25,12 +25,6 @@ impl<M: Memory> SendConsumer<M> {
         }
     }
 
-    /// The ring's shape.
-    #[inline]
-    pub fn geometry(&self) -> Geometry {
-        self.queue.ring.geometry
-    }
-
     /// Publishes the QP's state. Reset also empties the ring, and makes it idle.
     pub fn set_state(&mut self, state: QpState) {
         self.queue.set_state(state);

@@ -16,10 +16,7 @@ pub(super) const STEP: usize = 6;
 pub(super) type Remainder = [u64; 3];
 
 /// For each symbol of a step and each of its values, the remainder that it leaves.
-struct Division {
-    words: [[[u64; 2]; 1024]; STEP],
-    tails: [[u32; 1024]; STEP],
-}
+type Division = [[Remainder; 1024]; STEP];
 
 /// The generator without its leading 1, highest power first.
 #[allow(clippy::arithmetic_side_effects, clippy::indexing_slicing)] // Evaluated at compile time.
@@ -50,7 +47,7 @@ pub(super) const fn pack(symbols: &[u16; PARITY], factor: u16) -> Remainder {
 
 #[allow(clippy::arithmetic_side_effects, clippy::indexing_slicing)] // Evaluated at compile time.
 static DIVISION: Division = {
-    let (mut words, mut tails) = ([[[0; 2]; 1024]; STEP], [[0; 1024]; STEP]);
+    let mut table = [[[0; 3]; 1024]; STEP];
     let generator = generator();
     // x^14 for the step's last symbol, and x times more for each before it.
     let (mut power, mut place) = (generator, STEP);
@@ -59,16 +56,11 @@ static DIVISION: Division = {
         let mut value = 1usize;
         while value < 1024 {
             let (rest, lowest) = (value & (value - 1), value & value.wrapping_neg());
-            let ([a, b], [c, d]) = (words[place][rest], words[place][lowest]);
-            let [first, second, tail] = match rest {
+            let ([a, b, c], [d, e, f]) = (table[place][rest], table[place][lowest]);
+            table[place][value] = match rest {
                 0 => pack(&power, value as u16),
-                _ => [
-                    a ^ c,
-                    b ^ d,
-                    (tails[place][rest] ^ tails[place][lowest]) as u64,
-                ],
+                _ => [a ^ d, b ^ e, c ^ f],
             };
-            (words[place][value], tails[place][value]) = ([first, second], tail as u32);
             value += 1;
         }
         let (overflow, mut i) = (power[0], 0);
@@ -78,16 +70,15 @@ static DIVISION: Division = {
             i += 1;
         }
     }
-    Division { words, tails }
+    table
 };
 
 /// Adds what a step's `quotient` leaves to the part of the remainder that the step did not reach.
 #[inline(always)]
 fn reduce(mut quotient: u64, mut rest: Remainder) -> Remainder {
-    for (words, tails) in DIVISION.words.iter().zip(&DIVISION.tails) {
-        let symbol = quotient as usize % 1024;
-        let ([a, b], c) = (lookup(words, symbol), lookup(tails, symbol));
-        rest = [rest[0] ^ a, rest[1] ^ b, rest[2] ^ u64::from(c)].map(pin);
+    for table in &DIVISION {
+        let [a, b, c] = lookup(table, quotient as usize % 1024);
+        rest = [rest[0] ^ a, rest[1] ^ b, rest[2] ^ c].map(pin);
         quotient >>= 10;
     }
     rest
@@ -105,9 +96,8 @@ pub(super) fn remainder(word: &Codeword, symbols: usize) -> Remainder {
     for bytes in pairs {
         let first = Word::read_from_prefix(bytes).map_or(0, |(it, _)| it.get());
         let second = Word::read_from_suffix(bytes).map_or(0, |(_, it)| it.get() >> 4);
-        for step in [first, second] {
-            remainder = reduce(remainder[0] ^ step, [remainder[1], remainder[2], 0]);
-        }
+        remainder = reduce(remainder[0] ^ first, [remainder[1], remainder[2], 0]);
+        remainder = reduce(remainder[0] ^ second, [remainder[1], remainder[2], 0]);
     }
     let done = symbols.wrapping_sub(symbols % (2 * STEP));
     for index in (done..symbols).step_by(STEP) {

@@ -84,11 +84,13 @@ impl<P: Platform> Requester<P> {
     #[inline]
     fn look_for_requests(&mut self, context: &mut Context<P>) -> Result<(), Stop> {
         if !self.has_new_requests() {
-            let (attention, stop) =
-                match core::mem::take(&mut self.progress.worked) && self.ring.is_streaming() {
-                    true => (Attention::Lingering, Stop::Lingering),
-                    false => (Attention::Idle, Stop::Idle),
-                };
+            let lingers = core::mem::take(&mut self.progress.worked)
+                && self.ring.is_streaming()
+                && self.progress.next.position >= self.progress.prompt_until;
+            let (attention, stop) = match lingers {
+                true => (Attention::Lingering, Stop::Lingering),
+                false => (Attention::Idle, Stop::Idle),
+            };
             self.ring.set_attention(attention);
             if !self.has_new_requests() {
                 return Err(stop);

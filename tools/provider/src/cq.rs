@@ -42,7 +42,6 @@ impl Cq {
     /// returns how many.
     #[inline]
     pub(crate) fn poll(&self, limit: usize, mut deliver: impl FnMut(usize, &Completion)) -> usize {
-        self.doorbell.note_poll();
         let mut rung = false;
         loop {
             let mut consumer = lock(&self.consumer);
@@ -58,6 +57,10 @@ impl Cq {
                 count += 1;
             }
             self.position.store(consumer.position(), Ordering::Release);
+            // A client that leaves completions behind is not yet waiting for any.
+            if consumer.is_empty() {
+                self.doorbell.note_poll();
+            }
             drop(consumer);
             // The doorbell runs the engine, so a second look is likely to find something.
             if count != 0 || rung || !self.doorbell.ring_owed() {

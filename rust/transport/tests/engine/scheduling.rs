@@ -142,7 +142,9 @@ fn the_wait_for_a_doorbell_grows_only_while_the_client_rings() {
     let waits = Vec::from_iter((0..30).filter_map(|_| post(&mut fabric, true)));
     assert_eq!(waits[..2], [100_000, 200_000]);
     assert_eq!(waits.last(), Some(&2_000_000));
-    assert_eq!(post(&mut fabric, false), Some(100_000));
+    assert_eq!(post(&mut fabric, false), None);
+    let waits = Vec::from_iter((0..256).filter_map(|_| post(&mut fabric, true)));
+    assert_eq!(waits, [100_000]);
 }
 
 #[test]

@@ -18,7 +18,7 @@ use softib_os::{
 };
 
 /// How long a node is busy after its last large burst.
-const BUSY_NANOSECONDS: u64 = 1_000_000;
+const BUSY_NANOSECONDS: u64 = 3_000_000;
 
 /// How long work may wait for a process that has gone to fetch its completions. Timers are dear, so
 /// between these limits it is a quarter of the stream's age.
@@ -31,8 +31,8 @@ const WORKER_BUDGET: u32 = 2048;
 /// How long a process spins for work before it looks at its CQ again.
 const POLLER_PATIENCE_NANOSECONDS: u64 = 30_000;
 
-/// How long a worker spins for work: more than the neighbour needs for a burst.
-const WORKER_PATIENCE_NANOSECONDS: u64 = 300_000;
+/// How long a worker spins for work, besides as long as its last turn took.
+const WORKER_PATIENCE_NANOSECONDS: u64 = 200_000;
 
 /// What a node needs for threads to stay with it.
 #[derive(Default)]
@@ -101,16 +101,22 @@ impl<'a, E: Engine> Stay<'a, E> {
     }
 
     /// For a process: ends when the node has made more than `completions`, or has no work. Only a
-    /// process that `is_polling` waits for some.
+    /// process that `is_polling` waits for some. One that is likely to ring again leaves the rest to
+    /// itself, or else to the timer.
     pub(super) fn until_completion(self, completions: u64, is_polling: bool) {
         let Self(node) = self;
         let company = &node.company;
         company
             .expected_until
-            .store(now() + 2 * BUSY_NANOSECONDS, Relaxed);
+            .store(now() + BUSY_NANOSECONDS, Relaxed);
         let patience = POLLER_PATIENCE_NANOSECONDS * u64::from(is_polling);
-        let is_left_over = self.serve(BUDGET, patience, || company.completions() == completions);
-        if is_left_over && (should_yield() || !node.is_due_by(now() + MAX_ABSENCE_NANOSECONDS)) {
+        let is_left_over = self.serve(
+            BUDGET,
+            |_| patience,
+            || company.completions() == completions,
+        );
+        let will_return = (is_polling || company.completions() != completions) && !should_yield();
+        if is_left_over && !(will_return && node.is_due_by(now() + MAX_ABSENCE_NANOSECONDS)) {
             node.wake();
         }
     }
@@ -118,26 +124,28 @@ impl<'a, E: Engine> Stay<'a, E> {
     /// For a worker: ends when another task needs the CPU, or the stream does.
     pub(super) fn while_spare(self) {
         let Self(node) = self;
-        if self.serve(
-            WORKER_BUDGET,
-            WORKER_PATIENCE_NANOSECONDS,
-            has_cpu_to_itself,
-        ) {
+        let patience = |last_turn| WORKER_PATIENCE_NANOSECONDS + last_turn;
+        if self.serve(WORKER_BUDGET, patience, has_cpu_to_itself) {
             node.wake();
         }
     }
 
-    /// Takes turns while `go_on`, waiting up to `patience` for each. Returns whether work is left.
-    fn serve(self, budget: u32, patience: u64, go_on: impl Fn() -> bool) -> bool {
+    /// Takes turns while `go_on`, and waits for each for the `patience` that the last one's length
+    /// gives. Returns whether work is left.
+    fn serve(self, budget: u32, patience: impl Fn(u64) -> u64, go_on: impl Fn() -> bool) -> bool {
         let Self(node) = self;
-        let (mut turns, mut give_up) = (0, now() + patience);
+        let (mut turns, mut time) = (0, now());
+        let mut give_up = time + patience(0);
         while turns < budget && node.company.is_busy() && go_on() && !should_yield() {
             let state = node.wanted.load(SeqCst).then(|| node.state.try_lock());
-            if let Some(state) = state.flatten() {
-                Relay::run(node, |relay| take_turn(node, state, relay));
+            let stepped = state
+                .flatten()
+                .map(|state| Relay::run(node, |relay| take_turn(node, state, relay)));
+            let start = core::mem::replace(&mut time, now());
+            if stepped.is_some() {
                 turns += 1;
-                give_up = now() + patience;
-            } else if now() > give_up {
+                give_up = time + patience(time - start);
+            } else if time > give_up {
                 break;
             }
         }
