@@ -53,6 +53,8 @@ fn main() -> Result<()> {
         ])
         .arg(out.join("bindings.rs"))
         .args(["--", "-include", "rdma/ib_user_ioctl_cmds.h"])
+        // Before the installed copy, which has the same guard.
+        .args(["-include", "rdma/ib_user_ioctl_verbs.h"])
         .args(
             [&include, &source, &source.join("kernel-headers")]
                 .map(|dir| format!("-I{}", dir.display())),

@@ -52,6 +52,7 @@ tools: rdma-core
 	RDMA_CORE_SOURCE="$(RDMA_CORE_SOURCE)" cargo build --quiet --release --package softib --package softib-provider
 	$(call publish,$(CARGO_TARGET_DIR)/release/softib,$(products)/bin/softib)
 	$(call publish,$(CARGO_TARGET_DIR)/release/libsoftib_provider.so,$(products)/libsoftib-rdmav$(provider_abi).so)
+	find $(products) -name 'libsoftib-rdmav*.so' ! -name '*v$(provider_abi).so' -delete
 	$(products)/bin/softib manual $(products)/share
 	strings "$$($(CC) -print-file-name=libibverbs.so)" | sed -n 's|/lib%s-rdmav.*||p' >$(products)/provider-dir
 

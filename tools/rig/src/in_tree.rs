@@ -2,6 +2,8 @@
 
 //! `make test-in-tree`: the driver as part of a kernel, built in and then as a module.
 
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -54,9 +56,13 @@ impl Tree {
         let sh = Shell::new()?;
         let (original, source) = (Linux::fetch()?.source(), dir.join("source"));
         let copy = cache::beside_shared(&source).context("start the rig through make")?;
-        sh.remove_path(&source)?;
-        sh.create_dir(dir)?;
-        run(cmd!(sh, "cp --archive --link {original} {copy}"))?;
+        let inode = |tree: &Path| Some(tree.join("Makefile").metadata().ok()?.ino());
+        if inode(&source) != inode(&original) {
+            sh.remove_path(dir)?;
+            sh.create_dir(dir)?;
+            run(cmd!(sh, "cp --archive --link {original} {copy}.new"))?;
+            fs::rename(source.with_extension("new"), &source)?;
+        }
         run(cmd!(sh, "tools/kernel-tree add {source}"))?;
         sh.change_dir(source);
         let build = dir.join("build");
