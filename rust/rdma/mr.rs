@@ -352,8 +352,8 @@ unsafe extern "C" fn reregister<D: device::Operations>(
         access: changes(bindings::IB_MR_REREG_ACCESS).then_some(access as u32),
     };
     // SAFETY: By the callback contract.
-    let changed =
-        unsafe { no_input(udata) }.and_then(|()| region.driver.reregister(change, pinner));
+    let accepted = unsafe { no_input(udata) };
+    let changed = accepted.and_then(|()| region.driver.reregister(change, pinner));
     // Null tells `ib_core` that the region was changed in place.
     pointer(changed.map(|()| core::ptr::null_mut()))
 }
