@@ -223,7 +223,7 @@ fn column<const L: usize>(rows: usize, lane: usize) -> Range<usize> {
     lane..last_row.wrapping_add(lane).wrapping_add(1)
 }
 
-/// Maps the first 32 rows of one [`column`] to another, four words at a time.
+/// Maps the first 32 rows of one [`column()`] to another, four words at a time.
 macro_rules! map_column {
     ($from:expr, $to:expr, |$j:ident, $word:ident| $body:block) => {
         unroll!(ROW in [0 4 8 12 16 20 24 28] {
