@@ -10,6 +10,8 @@
 readonly DURATION=${SOAK_SECONDS:-8} RELOADS=${SOAK_RELOADS:-1} SEED=${SOAK_SEED:-1}
 readonly TRANSPORTS=(rc xrc) SIZES=(1 64 1000 4096 20000 70000) FECS=(none fire rs528 rs271)
 readonly ACTIONS=(drop corrupt duplicate 'delay --delay 2ms')
+# What `transfer` says of a wrong byte, of a wrong order, and of a wrong length or atomic result.
+readonly CORRUPTION="wrong data|in place of|completed with 'success'|transfer\.c:"
 
 # pick VARIABLE CHOICE...: not a command substitution, where RANDOM would lose its seed.
 pick() {
@@ -36,13 +38,21 @@ steady() {
 	done
 }
 
+# victim_has_sent PACKETS: or has failed.
+victim_has_sent() {
+	exceeds softib2:1 xmit_packets "$1" || ! kill -0 "$victim" 2>/dev/null
+}
+
 # Starts an endless transfer that may fail, but never with wrong or misplaced data.
 start_victim() {
-	local command
-	pick_transfer 100000000 softib2 softib3
+	local command op goal
+	pick op send write read atomic
+	pick_transfer 100000000 --op "$op" softib2 softib3
+	read_counter softib2:1 xmit_packets
+	goal=$((REPLY + 100 + RANDOM % 200))
 	"${command[@]}" 2>>/run/victims &
 	victim=$!
-	sleep "0.$((RANDOM % 7 + 3))"
+	wait_for victim_has_sent $goal
 }
 
 end_victim() {
@@ -95,6 +105,11 @@ victims_are_active() {
 	false
 }
 
+# total PORT_SUFFIX NAME: a counter of both HCAs of the steady transfers, or of their ports.
+total() {
+	echo $(($(counter "softib0$1" "$2") + $(counter "softib1$1" "$2")))
+}
+
 soak() {
 	local workers=() worker victim rounds=0 polls=0 end
 	# softib0 and softib1 are on switch0, softib2 and softib3 on switch1, and switch2 joins those.
@@ -106,21 +121,27 @@ soak() {
 	steady $((SEED + 2)) softib1 softib0 &
 	workers+=($!)
 	RANDOM=$SEED
+	echo 'softib0:1 ber=1e-5' >$CONFIG/cable
+	wait_for exceeds softib0:1 corrected_blocks 0
+	change_noise
+	wait_for victims_are_active
 	for ((end = SECONDS + DURATION; SECONDS < end; rounds++)); do
 		start_victim
 		disturb
 		end_victim
 		change_noise
 		wait_for victims_are_active
+		for worker in "${workers[@]}"; do
+			kill -0 "$worker" || fail "a steady transfer failed in round $rounds"
+		done
 	done
 	touch /run/enough
 	for worker in "${workers[@]}"; do wait "$worker"; done
-	if grep -E 'wrong data|in place of|unexpectedly' /run/victims; then fail 'a victim saw wrong data'; fi
-	exceeds softib1:1 corrected_blocks 0
-	awk -F '[ =]' -v rounds=$rounds -v again=$(($(counter softib0 retransmissions) + $(counter softib1 retransmissions))) '
-		{ bytes += $6 }
-		END { printf "# %d checked transfers, %d MB, %d retransmissions, %d disturbances\n",
-			NR, bytes / 1e6, again, rounds }' /run/steady >/run/summary
+	if grep -E "$CORRUPTION" /run/victims; then fail 'a victim saw wrong data'; fi
+	note "$(awk -F '[ =]' '{ bytes += $6 } END { printf "%d transfers, %.0f bytes checked", NR, bytes }' /run/steady)"
+	note "$(total :1 faults) packets dropped, corrupted, duplicated or delayed;" \
+		"$(total :1 corrected_blocks) blocks corrected; $(total '' retransmissions) retransmissions"
+	note "$rounds other transfers killed, or robbed of an HCA, a cable or a switch"
 }
 
 reload() {
@@ -136,6 +157,7 @@ reload() {
 		softib down
 		end_victim
 	done
+	note "$round reloads"
 }
 
 limit=$((DURATION + 120))
@@ -143,4 +165,3 @@ test_case "$DURATION s of faults with seed $SEED" soak
 limit=$((RELOADS * 30 + 60))
 test_case "$RELOADS loads, each unloaded under traffic" reload
 run_cases
-[ ! -e /run/summary ] || cat /run/summary
