@@ -63,7 +63,8 @@ impl Qemu {
         let image = env::var("SOFTIB_IMAGE").context("start the rig through make")?;
         let monitor = payload.with_extension("monitor");
         let mut qemu = command(kvm_works(kernel), kernel, &results.join("console.log"));
-        qemu.args(["-append", KERNEL_ARGUMENTS])
+        let arguments = format!("{KERNEL_ARGUMENTS} tsc_early_khz={}", tsc_kilohertz()?);
+        qemu.args(["-append", &arguments])
             .args(["-smp", &machine.cpus.to_string()])
             .args(["-m", &machine.memory.to_string()])
             .arg("-initrd")
@@ -133,6 +134,15 @@ impl Drop for Qemu {
     fn drop(&mut self) {
         end(&mut self.child);
     }
+}
+
+/// A guest has the host's TSC, and on a loaded host can mistake its rate several times over.
+fn tsc_kilohertz() -> Result<u64> {
+    let cpus = fs::read_to_string("/proc/cpuinfo")?;
+    let line = cpus.lines().find(|line| line.starts_with("bogomips"));
+    let value = line.and_then(|line| line.split_whitespace().last());
+    let bogomips: f64 = value.context("/proc/cpuinfo has no bogomips")?.parse()?;
+    Ok((bogomips * 500.0) as u64)
 }
 
 fn command(kvm: bool, kernel: &Path, console: &Path) -> Command {
