@@ -37,7 +37,7 @@ pub(crate) fn test(common: &Common) -> Result<()> {
     products::build_userspace(&common.build)?;
 
     println!("== CONFIG_RDMA_SOFTIB=y");
-    let title = "Building the kernel (at first about 8 minutes on 2 cores)";
+    let title = "Building the kernel (from nothing, the first time)";
     during(title, || run(tree.kunit("run").args(["--timeout", "900"])))?;
     tree.boot(common, "(builtin)")?;
 
