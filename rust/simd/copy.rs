@@ -14,7 +14,8 @@ pub fn copy(dst: &mut [u8], src: &[u8]) {
 
 /// Copies `len` bytes to or from memory that others may change meanwhile.
 ///
-/// Some bytes are copied twice, and none outside the two ranges is touched.
+/// Each byte is stored once, in rising order, and 2, 4 or 8 bytes in one store: a client may poll for
+/// a flag at the end of a message, and clear it at once.
 ///
 /// # Safety
 ///
@@ -22,76 +23,93 @@ pub fn copy(dst: &mut [u8], src: &[u8]) {
 /// bytes that `dst` receives are unspecified.
 #[inline]
 pub unsafe fn copy_raw(dst: *mut u8, src: *const u8, len: usize) {
-    // SAFETY: The caller vouches for both ranges, and each arm's pieces are at most `len` long.
+    let mut at = 0;
+    // SAFETY: The caller vouches for both ranges. The pieces are the terms of `len` in binary, so
+    // each lies within them.
     unsafe {
-        match len {
-            0..8 => (0..len).for_each(|at| dst.add(at).write_volatile(src.add(at).read_volatile())),
-            8..=16 => ends::<1>(dst, src, len),
-            17..=32 => ends::<2>(dst, src, len),
-            33..=64 => ends::<4>(dst, src, len),
-            65..=128 => ends::<8>(dst, src, len),
-            _ => long(dst, src, len),
+        while at < len & !127 {
+            at = piece::<128>(dst, src, at);
+        }
+        if len & 0x78 != 0 {
+            at = term::<64>(dst, src, at, len);
+            at = term::<32>(dst, src, at, len);
+            at = term::<16>(dst, src, at, len);
+            at = term::<8>(dst, src, at, len);
+        }
+        if len & 7 != 0 {
+            at = term::<4>(dst, src, at, len);
+            at = term::<2>(dst, src, at, len);
+            term::<1>(dst, src, at, len);
         }
     }
 }
 
-/// # Safety
-///
-/// As for [`copy_raw`], and `len` is at least 128.
-unsafe fn long(dst: *mut u8, src: *const u8, len: usize) {
-    let last = len.wrapping_sub(128);
-    let mut at = 0;
-    while at < last {
-        // SAFETY: `at + 128 < len`.
-        unsafe { words::<16>(dst, src, at) };
-        at = at.wrapping_add(128);
-    }
-    // SAFETY: `last + 128 == len`.
-    unsafe { words::<16>(dst, src, last) };
-}
-
-/// Copies the first and the last `N` words.
+/// Copies a [`piece`] if `len` has that bit.
 ///
 /// # Safety
 ///
-/// As for [`copy_raw`], and `len` is at least `N` words.
+/// As for [`piece`], in that case.
 #[inline(always)]
-unsafe fn ends<const N: usize>(dst: *mut u8, src: *const u8, len: usize) {
-    // SAFETY: Both pieces lie within `len` bytes.
-    unsafe {
-        words::<N>(dst, src, 0);
-        words::<N>(dst, src, len.wrapping_sub(size_of::<[u64; N]>()));
+unsafe fn term<const BYTES: usize>(dst: *mut u8, src: *const u8, at: usize, len: usize) -> usize {
+    match len & BYTES {
+        0 => at,
+        // SAFETY: By the contract of this function.
+        _ => unsafe { piece::<BYTES>(dst, src, at) },
     }
 }
 
-/// Copies `N` words in rising order, starting `at` bytes in.
+/// Copies `BYTES`, a power of two up to 128, starting `at` bytes in. Returns where they end.
 ///
 /// # Safety
 ///
 /// Those bytes must be valid for reading at `src` and for writing at `dst`.
 #[inline(always)]
-unsafe fn words<const N: usize>(dst: *mut u8, src: *const u8, at: usize) {
+unsafe fn piece<const BYTES: usize>(dst: *mut u8, src: *const u8, at: usize) -> usize {
     // SAFETY: The caller vouches for the bytes, and `mov` needs no alignment.
     unsafe {
         core::arch::asm!(
+            ".if {bytes} == 1",
+            "movzx {value:e}, byte ptr [{src}]",
+            "mov [{dst}], {value:l}",
+            ".elseif {bytes} == 2",
+            "movzx {value:e}, word ptr [{src}]",
+            "mov [{dst}], {value:x}",
+            ".elseif {bytes} == 4",
+            "mov {value:e}, [{src}]",
+            "mov [{dst}], {value:e}",
+            ".endif",
             ".irp i, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15",
-            ".if \\i < {count}",
-            "mov {word}, [{src} + 8 * \\i]",
-            "mov [{dst} + 8 * \\i], {word}",
+            ".if \\i < {bytes} / 8",
+            "mov {value}, [{src} + 8 * \\i]",
+            "mov [{dst} + 8 * \\i], {value}",
             ".endif",
             ".endr",
-            count = const N,
-            word = out(reg) _,
+            bytes = const BYTES,
+            value = out(reg) _,
             src = in(reg) src.add(at),
             dst = in(reg) dst.add(at),
             options(nostack, preserves_flags),
         );
     }
+    at.wrapping_add(BYTES)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::copy;
+    use super::{copy, copy_raw};
+
+    /// Moving bytes down over themselves comes out right only if none is copied again, or early.
+    #[test]
+    fn copies_each_byte_once_in_rising_order() {
+        for len in 0..300 {
+            let mut bytes = Vec::from_iter((0..=len).map(|i| (i % 251) as u8));
+            let want = bytes[1..].to_vec();
+            let start = bytes.as_mut_ptr();
+            // SAFETY: Both ranges lie within `bytes`.
+            unsafe { copy_raw(start, start.add(1), len) };
+            assert_eq!(bytes[..len], want);
+        }
+    }
 
     #[test]
     fn copies_the_shorter_length_and_nothing_else() {
