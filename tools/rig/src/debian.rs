@@ -77,6 +77,17 @@ fn backports(sh: &Shell, work: &Path) -> Result<[String; 5]> {
     Ok(options)
 }
 
+/// The newest version among `sources`, and its release, that is among `binaries` too: Debian signs a
+/// kernel some days after it publishes the source.
+fn newest_whole<'a>(sources: &'a str, binaries: &str) -> Option<(&'a str, String)> {
+    sources.lines().find_map(|line| {
+        let version = line.split('|').nth(1)?.trim();
+        let release = format!("{}+deb13-amd64", version.split_once('-')?.0);
+        let binary = format!("linux-binary-{release}");
+        (binaries.lines().any(|name| name == binary)).then_some((version, release))
+    })
+}
+
 fn download(dir: &Path) -> Result<()> {
     let sh = Shell::new()?;
     let work = sh.create_dir(dir.join("apt"))?;
@@ -84,16 +95,14 @@ fn download(dir: &Path) -> Result<()> {
     sh.change_dir(&work);
 
     let source = format!("linux-source-{SERIES}");
-    let policy = cmd!(sh, "apt-cache {apt...} policy {source}").read()?;
-    let (upstream, _) = policy
-        .lines()
-        .find_map(|line| line.trim().strip_prefix("Candidate: ")?.split_once('-'))
-        .with_context(|| format!("trixie-backports no longer has {source}"))?;
-    let release = format!("{upstream}+deb13-amd64");
+    let sources = cmd!(sh, "apt-cache {apt...} madison {source}").read()?;
+    let binaries = cmd!(sh, "apt-cache {apt...} pkgnames linux-binary-{SERIES}").read()?;
+    let (version, release) = newest_whole(&sources, &binaries)
+        .with_context(|| format!("trixie-backports has no Linux {SERIES} with its source"))?;
     let parts = ["binary", "modules", "headers"].map(|part| format!("linux-{part}-{release}"));
     run(cmd!(
         sh,
-        "apt-get {apt...} -qq download {source} {parts...}"
+        "apt-get {apt...} -qq download {source}={version} {parts...}"
     ))?;
 
     for file in sh.read_dir(&work)? {
@@ -108,4 +117,18 @@ fn download(dir: &Path) -> Result<()> {
     sh.remove_path(tarball)?;
     sh.remove_path(work)?;
     Ok(sh.write_file("release", release)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::newest_whole;
+
+    #[test]
+    fn a_kernel_that_is_not_yet_signed_is_passed_over() {
+        let sources = "linux-source-7.3 | 7.3.11-1~bpo13+1 | mirror\n\
+                       linux-source-7.3 | 7.3.8-1~bpo13+1 | mirror\n";
+        let found = newest_whole(sources, "linux-binary-7.3.8+deb13-amd64\n");
+        assert_eq!(found, Some(("7.3.8-1~bpo13+1", "7.3.8+deb13-amd64".into())));
+        assert_eq!(newest_whole(sources, ""), None);
+    }
 }
