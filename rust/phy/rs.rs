@@ -120,7 +120,7 @@ impl Code {
     /// Writes the parity after the message.
     pub fn encode(self, vector: Vector<'_>, word: &mut Codeword) {
         let remainder = match roots::evaluate(vector, self, word, self.message()) {
-            Some(values) => roots::interpolate(values),
+            Some(values) => roots::interpolate(&values),
             None => divide::remainder(word, self.message()),
         };
         for ((index, count), parity) in self.parity_fields().into_iter().zip(remainder) {

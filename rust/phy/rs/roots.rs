@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! The vector path, which evaluates a word at the generator's roots instead of dividing it.
+//! A word's values at the generator's roots, which the vector path finds instead of dividing it.
 
 use super::divide::{generator, pack, Remainder};
 use super::field::{const_mul, scale, EXP, ORDER};
@@ -16,7 +16,7 @@ static EVALUATOR: Evaluator = Evaluator::new(0x409);
 /// and is zero at the others.
 #[allow(clippy::arithmetic_side_effects, clippy::indexing_slicing)] // Evaluated at compile time.
 static LAGRANGE: [[[Remainder; 32]; 2]; PARITY] = {
-    let (mut tables, generator) = ([[[[0; 3]; 32]; 2]; PARITY], generator());
+    let (mut tables, generator) = ([[[[0; 3]; 32]; 2]; PARITY], generator(0));
     let mut root = 0;
     while root < PARITY {
         // The generator without this root's factor, and its value at the root.
@@ -58,11 +58,11 @@ pub(super) fn evaluate(
     Some(values)
 }
 
-/// The remainder that has these values at the roots.
+/// The remainder that has these values at the first roots, and is zero at the others.
 #[inline]
-pub(super) fn interpolate(values: [u16; PARITY]) -> Remainder {
+pub(super) fn interpolate(values: &[u16]) -> Remainder {
     let mut sum = [0; 3];
-    for ([low, high], value) in LAGRANGE.iter().zip(values.map(usize::from)) {
+    for ([low, high], value) in LAGRANGE.iter().zip(values.iter().copied().map(usize::from)) {
         for [a, b, c] in [lookup(low, value % 32), lookup(high, value / 32 % 32)] {
             sum = [sum[0] ^ a, sum[1] ^ b, sum[2] ^ c];
         }
