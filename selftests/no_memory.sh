@@ -53,7 +53,8 @@ node() {
 
 whole_hca() {
 	trap choose_every_cache EXIT
-	may_fail 0 $MAD_BUFFERS
+	# ib_uverbs leaks the empty nodes that a failed insertion leaves in its radix tree.
+	may_fail 0 $MAD_BUFFERS $SLABS/radix_tree_node
 	node but_for_buffers hca $ALL
 	may_fail 0 $SLABS/*
 	may_fail 1 $MAD_BUFFERS
