@@ -7,7 +7,7 @@ use crate::errno::Result;
 use crate::lock;
 use crate::sys::Mapping;
 use softib_abi::{command::RingResponse, Arm, Completion, CqConsumer, Geometry, Ring};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub(crate) struct Cq {
@@ -15,6 +15,8 @@ pub(crate) struct Cq {
     consumer: Mutex<CqConsumer<Mapping>>,
     /// The consumer's position, which posters read without the lock.
     position: AtomicU64,
+    /// The QP of the completion that was polled last.
+    last_qpn: AtomicU32,
 }
 
 fn map(doorbell: &Doorbell, ring: &RingResponse) -> Result<Ring<Mapping>> {
@@ -30,6 +32,7 @@ impl Cq {
             doorbell,
             consumer,
             position: AtomicU64::new(0),
+            last_qpn: AtomicU32::new(0),
         })
     }
 
@@ -45,7 +48,7 @@ impl Cq {
         let mut rung = false;
         loop {
             let mut consumer = lock(&self.consumer);
-            let mut count = 0;
+            let (mut count, mut is_one_qp) = (0, true);
             while count < limit {
                 let Some(completion) = consumer.poll() else {
                     break;
@@ -53,12 +56,15 @@ impl Cq {
                 if completion.busy {
                     self.doorbell.owe();
                 }
+                is_one_qp &= self.last_qpn.load(Ordering::Relaxed) == completion.qpn;
+                self.last_qpn.store(completion.qpn, Ordering::Relaxed);
                 deliver(count, &completion);
                 count += 1;
             }
             self.position.store(consumer.position(), Ordering::Release);
-            // A client that leaves completions behind is not yet waiting for any.
-            if consumer.is_empty() {
+            // A client that leaves completions behind is not yet waiting for any. Batches form
+            // within one QP, and lingering on many would only slow each doorbell.
+            if consumer.is_empty() || !is_one_qp {
                 self.doorbell.note_poll();
             }
             drop(consumer);

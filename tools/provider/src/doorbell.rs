@@ -17,7 +17,7 @@ pub(crate) struct Doorbell {
     uverbs: Uverbs,
     /// [`sys::forks`] in the process that may use `write`, if any may.
     writer: AtomicU32,
-    /// Changes with every poll that drains one of the context's CQs.
+    /// Changes with every poll that ends a stream of posts.
     polls: AtomicU64,
     /// Whether to ring after an empty poll: a doorbell was put off, or the engine is busy with a
     /// stream and could use this CPU.
