@@ -4,7 +4,7 @@
 //!
 //! A doorbell is a system call, so the engine says in the header how much
 //! [`Attention`] it is paying, and the producer rings only when it must. A
-//! producer that posts several times without draining a CQ is *streaming*: it
+//! producer that posts several times without waiting for a CQ is *streaming*: it
 //! asks the engine to linger, and then rings once for a batch of requests.
 
 mod consumer;

@@ -65,8 +65,7 @@ impl Queue {
     /// on the CPU that woke them, so processes that poll on every CPU cannot hold them up.
     ///
     /// They do so for at most half of one CPU's time and a thousand times a second, and then
-    /// compete as equals. Otherwise any
-    /// user who kept them busy would starve every process.
+    /// compete as equals. Otherwise any user who kept them busy would starve every process.
     pub fn urgent(name: &CStr) -> Result<Arc<Self>> {
         use bindings::{WQ_CPU_INTENSIVE, WQ_HIGHPRI, WQ_MEM_RECLAIM, WQ_PERCPU, WQ_UNBOUND};
         let flags = WQ_PERCPU | WQ_HIGHPRI | WQ_CPU_INTENSIVE | WQ_MEM_RECLAIM;

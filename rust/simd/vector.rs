@@ -35,40 +35,36 @@ impl Level {
     ///
     /// This is slow in a virtual machine: ask once.
     pub fn detect() -> Self {
-        detect()
-    }
-}
+        use core::arch::{asm, x86_64::__cpuid_count};
 
-fn detect() -> Level {
-    use core::arch::{asm, x86_64::__cpuid_count};
-
-    let has = |register: u32, bits: &[u32]| bits.iter().all(|bit| (register >> bit) & 1 == 1);
-    // SAFETY: Every x86-64 CPU has CPUID.
-    let [highest, basic, extended] = [0, 1, 7].map(|leaf| unsafe { __cpuid_count(leaf, 0) });
-    let (pclmulqdq, osxsave, avx) = (1, 27, 28);
-    if !has(basic.ecx, &[pclmulqdq]) {
-        return Level::Scalar;
-    }
-    if highest.eax < 7 || !has(basic.ecx, &[osxsave, avx]) {
-        return Level::Pclmul;
-    }
-    let saved: u32;
-    // SAFETY: OSXSAVE says that XGETBV works, and register 0 always exists.
-    unsafe {
-        asm!("xgetbv", in("ecx") 0, out("eax") saved, out("edx") _, options(nomem, nostack));
-    }
-    let (avx2, f, bw, vl) = (5, 16, 30, 31);
-    let (vbmi, vbmi2, vpclmulqdq) = (1, 6, 10);
-    let (ymm_state, zmm_state) = ([1, 2], [5, 6, 7]);
-    if !has(saved, &ymm_state) || !has(extended.ebx, &[avx2]) {
-        Level::Pclmul
-    } else if has(saved, &zmm_state)
-        && has(extended.ebx, &[f, bw, vl])
-        && has(extended.ecx, &[vbmi, vbmi2, vpclmulqdq])
-    {
-        Level::Avx512
-    } else {
-        Level::Avx2
+        let has = |register: u32, bits: &[u32]| bits.iter().all(|bit| (register >> bit) & 1 == 1);
+        // SAFETY: Every x86-64 CPU has CPUID.
+        let [highest, basic, extended] = [0, 1, 7].map(|leaf| unsafe { __cpuid_count(leaf, 0) });
+        let (pclmulqdq, osxsave, avx) = (1, 27, 28);
+        if !has(basic.ecx, &[pclmulqdq]) {
+            return Self::Scalar;
+        }
+        if highest.eax < 7 || !has(basic.ecx, &[osxsave, avx]) {
+            return Self::Pclmul;
+        }
+        let saved: u32;
+        // SAFETY: OSXSAVE says that XGETBV works, and register 0 always exists.
+        unsafe {
+            asm!("xgetbv", in("ecx") 0, out("eax") saved, out("edx") _, options(nomem, nostack));
+        }
+        let (avx2, f, bw, vl) = (5, 16, 30, 31);
+        let (vbmi, vbmi2, vpclmulqdq) = (1, 6, 10);
+        let (ymm_state, zmm_state) = ([1, 2], [5, 6, 7]);
+        if !has(saved, &ymm_state) || !has(extended.ebx, &[avx2]) {
+            Self::Pclmul
+        } else if has(saved, &zmm_state)
+            && has(extended.ebx, &[f, bw, vl])
+            && has(extended.ecx, &[vbmi, vbmi2, vpclmulqdq])
+        {
+            Self::Avx512
+        } else {
+            Self::Avx2
+        }
     }
 }
 

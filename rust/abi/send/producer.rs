@@ -193,7 +193,7 @@ impl<M: Memory> SendProducer<M> {
     }
 
     /// Posts the staged requests, for a client whose doorbell is dear. `polls`
-    /// is any number that changes whenever the client drains or arms a CQ.
+    /// is any number that changes whenever the client shows that it waits for a CQ.
     #[inline]
     pub fn commit_paced(&mut self, polls: u64) -> Doorbell {
         if core::mem::replace(&mut self.polls, polls) != polls {

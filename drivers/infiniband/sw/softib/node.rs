@@ -181,7 +181,7 @@ fn take_turn<E: Engine>(
     if let Some(deadline) = engine.deadline(sockets).filter(|_| !more) {
         node.wake_by(deadline);
     }
-    for (peer, load) in sockets.iter_mut().filter_map(Socket::take_busy_peer) {
+    for (peer, load) in sockets.iter_mut().filter_map(Socket::take_loaded_peer) {
         relay.note_load(node, load, now);
         relay.note_load(&**peer, load, now);
         relay.add(peer);

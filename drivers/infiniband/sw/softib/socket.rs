@@ -226,7 +226,7 @@ impl Socket {
         }
     }
 
-    /// What the peer has been given since [`Self::take_busy_peer`].
+    /// What the peer has been given since [`Self::take_loaded_peer`].
     #[inline]
     pub(crate) fn load(&self) -> Load {
         self.load
@@ -244,7 +244,7 @@ impl Socket {
 
     /// The peer in this machine, if it has been given work since this was last asked.
     #[inline]
-    pub(crate) fn take_busy_peer(&mut self) -> Option<(&NodeRef, Load)> {
+    pub(crate) fn take_loaded_peer(&mut self) -> Option<(&NodeRef, Load)> {
         let Some(Plug::Local(plug)) = &self.plug else {
             return None;
         };

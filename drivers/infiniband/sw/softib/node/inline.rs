@@ -4,7 +4,7 @@
 
 use super::{take_turn, AnyNode, Engine, Node, Relay, Stay};
 
-/// How long a doorbell spins for a busy node: about one step for a small message. The two threads of
+/// How long a doorbell spins for a locked node: about one step for a small message. The two threads of
 /// a ping-pong then overlap, where otherwise one would do the work of both.
 const SPIN_NANOSECONDS: u64 = 20_000;
 
