@@ -165,6 +165,10 @@ fn command(kvm: bool, kernel: &Path, console: &Path) -> Command {
 /// `/dev/kvm` can open and still run nothing, so this waits for a kernel's first words.
 fn kvm_works(kernel: &Path) -> bool {
     let trial = || -> Result<bool> {
+        let cpus = fs::read_to_string("/proc/cpuinfo")?;
+        if !cpus.split_whitespace().any(|f| f == "vmx" || f == "svm") {
+            return Ok(false);
+        }
         File::options().read(true).write(true).open("/dev/kvm")?;
         let console = tempfile::NamedTempFile::new()?;
         let mut child = command(true, kernel, console.path())
