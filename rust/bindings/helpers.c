@@ -9,6 +9,7 @@
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
+#include <linux/module.h>
 #include <linux/platform_device.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/stat.h>
@@ -24,6 +25,9 @@
 #ifdef CONFIG_X86_64
 #include <asm/fpu/api.h>
 #endif
+
+/* The stock tools need these, and nothing else loads ib_umad. Rust's module! has no such key. */
+MODULE_SOFTDEP("pre: ib_uverbs ib_umad");
 
 struct workqueue_struct *softib_alloc_workqueue(const char *name, unsigned int flags)
 {
@@ -120,6 +124,7 @@ struct ib_device *softib_alloc_device(size_t size)
 	return _ib_alloc_device(size, &init_net);
 }
 
+static DEVICE_STRING_ATTR_RO(board_id, 0444, "softib");
 static DEVICE_STRING_ATTR_RO(hca_type, 0444, "softib");
 
 static ssize_t hw_rev_show(struct device *dev, struct device_attribute *attr, char *buf)
@@ -128,10 +133,11 @@ static ssize_t hw_rev_show(struct device *dev, struct device_attribute *attr, ch
 }
 static DEVICE_ATTR_RO(hw_rev);
 
-/* The attributes that ibstat reads, and that ib_core leaves to each driver. */
+/* The attributes that ibstat and monitors read, and that ib_core leaves to each driver. */
 const struct attribute_group *softib_device_group(void)
 {
 	static struct attribute *attributes[] = {
+		&dev_attr_board_id.attr.attr,
 		&dev_attr_hca_type.attr.attr,
 		&dev_attr_hw_rev.attr,
 		NULL,

@@ -11,6 +11,9 @@ use crate::MAX_SWITCH_PORTS;
 
 /// The vendor's OUI. It is locally administered, so that no tool applies a real vendor's quirks.
 pub const VENDOR_ID: u32 = 0x02_5349;
+/// How softib's own GUIDs begin: locally administered too, but never with 0x02. The SRP target
+/// listens on its node's GUID, and the connection manager keeps such service IDs for itself.
+const GUID_PREFIX: u64 = 0x06_5349;
 /// The revision of both kinds of node.
 pub const REVISION: u32 = 1;
 /// The size of NodeDescription.
@@ -93,7 +96,7 @@ impl Guids {
     /// softib's own node GUIDs, each with room after it for those of its ports. Machines that share
     /// a fabric start at different places, by the low 23 bits of `machine`.
     pub fn own_range(machine: u64) -> impl Iterator<Item = Guid> {
-        let first = (u64::from(VENDOR_ID) << 40) | ((machine & 0x7f_ffff) << 17);
+        let first = (GUID_PREFIX << 40) | ((machine & 0x7f_ffff) << 17);
         (1..1 << 32).map(move |index: u64| Guid(first.wrapping_add(index << 4)))
     }
 

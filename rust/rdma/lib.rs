@@ -40,3 +40,5 @@ pub mod srq;
 pub mod user;
 
 use softib_bindings as bindings;
+
+const __LOG_PREFIX: &[u8] = b"softib\0";

@@ -147,13 +147,20 @@ unsafe fn new_region<D: device::Operations>(
     source: Source,
     create: impl FnOnce(&D, &D::Pd) -> Result<Data<D::Mr>>,
 ) -> *mut ib_mr {
-    let (for_process, length) = match source {
-        Source::Kernel => (false, 0),
-        Source::Process(length) => (true, length),
+    let length = match source {
+        Source::Kernel => 0,
+        Source::Process(length) => length,
     };
     pointer(Mr::<D>::allocate(|| {
         // SAFETY: By the contract of this function.
-        let (device, pd) = unsafe { (driver((*pd).device), pd_for::<D>(pd, for_process)?) };
+        let (device, pd) = unsafe {
+            let domain = match source {
+                Source::Kernel => pd_for::<D>(pd, false)?,
+                // RDS registers a process's memory in a domain of the kernel's.
+                Source::Process(_) => Pd::<D>::data(pd),
+            };
+            (driver((*pd).device), domain)
+        };
         let data = create(device, pd)?;
         let key = data.driver.key();
         Ok((
@@ -242,6 +249,7 @@ unsafe extern "C" fn register_kernel<D: device::Operations>(
 ) -> *mut ib_mr {
     // A remote key for this region would hand the whole kernel to the wire.
     if access as u32 & !bindings::IB_ACCESS_LOCAL_WRITE != 0 {
+        pr_err!("refused a global R_Key, which would open all memory to the fabric\n");
         return EOPNOTSUPP.to_ptr();
     }
     let memory = Memory(Backing::Kernel);

@@ -24,7 +24,40 @@ use core::ptr::NonNull;
 use kernel::prelude::*;
 
 /// The sizes of a queue pair's queues.
-pub type Capacity = bindings::ib_qp_cap;
+#[derive(Clone, Copy, Default)]
+pub struct Capacity {
+    /// Requests in the send queue.
+    pub max_send_wr: u32,
+    /// Requests in the receive queue.
+    pub max_recv_wr: u32,
+    /// SGEs in a send request.
+    pub max_send_sge: u32,
+    /// SGEs in a receive request.
+    pub max_recv_sge: u32,
+    /// Inline bytes in a send request.
+    pub max_inline_data: u32,
+}
+
+impl Capacity {
+    fn read(raw: &bindings::ib_qp_cap) -> Self {
+        Self {
+            max_send_wr: raw.max_send_wr,
+            max_recv_wr: raw.max_recv_wr,
+            max_send_sge: raw.max_send_sge,
+            max_recv_sge: raw.max_recv_sge,
+            max_inline_data: raw.max_inline_data,
+        }
+    }
+
+    /// Leaves `max_rdma_ctxs`, by which `ib_core` sizes its pool of regions afterwards.
+    fn write(self, raw: &mut bindings::ib_qp_cap) {
+        raw.max_send_wr = self.max_send_wr;
+        raw.max_recv_wr = self.max_recv_wr;
+        raw.max_send_sge = self.max_send_sge;
+        raw.max_recv_sge = self.max_recv_sge;
+        raw.max_inline_data = self.max_inline_data;
+    }
+}
 
 /// The kind of a queue pair.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,7 +153,7 @@ pub trait Operations<D: device::Operations>: Send + Sync + Sized {
 struct Data<T> {
     driver: T,
     _owner: Owner<ib_qp>,
-    capacity: Capacity,
+    capacity: bindings::ib_qp_cap,
     signal_type: bindings::ib_sig_type,
     /// Whether only the kernel can post to it.
     trusted: bool,
@@ -179,6 +212,7 @@ unsafe extern "C" fn create<D: device::Operations>(
             )
         };
         let kind = kind(init, caller.is_some())?;
+        let mut capacity = Capacity::read(&init.cap);
         let sends = kind != Kind::XrcTarget;
         let receives = sends && kind != Kind::XrcInitiator;
         // SAFETY: The owner is dropped before this call fails or the queue pair's destruction returns.
@@ -194,13 +228,14 @@ unsafe extern "C" fn create<D: device::Operations>(
                 send_cq: used(init.send_cq, sends).map(|cq| cq::data::<D>(cq)),
                 receive_cq: used(init.recv_cq, receives).map(|cq| cq::data::<D>(cq)),
                 srq: used(init.srq, receives).map(|srq| srq::data::<D>(srq)),
-                capacity: &mut init.cap,
+                capacity: &mut capacity,
                 signal_all: init.sq_sig_type == bindings::IB_SIGNAL_ALL_WR,
                 handle: owner.handle(),
             }
         };
         let trusted = sends && caller.is_none();
         let driver = D::Qp::create(device, objects, caller)?;
+        capacity.write(&mut init.cap);
         // SAFETY: The driver sets this field while it creates the queue pair.
         unsafe { (*raw).qp_num = driver.number() };
         Ok(Data {

@@ -268,22 +268,12 @@ unsafe fn operation(raw: *const ib_send_wr) -> Result<Operation> {
         bindings::IB_WR_RDMA_WRITE_WITH_IMM => Operation::WriteWithImmediate(rdma(), extra),
         bindings::IB_WR_RDMA_READ => Operation::Read(rdma()),
         bindings::IB_WR_LOCAL_INV => Operation::Invalidate(extra),
-        bindings::IB_WR_ATOMIC_CMP_AND_SWP | bindings::IB_WR_ATOMIC_FETCH_AND_ADD => {
+        bindings::IB_WR_ATOMIC_CMP_AND_SWP
+        | bindings::IB_WR_ATOMIC_FETCH_AND_ADD
+        | bindings::IB_WR_MASKED_ATOMIC_CMP_AND_SWP
+        | bindings::IB_WR_MASKED_ATOMIC_FETCH_AND_ADD => {
             // SAFETY: These are the opcodes of an `ib_atomic_wr`.
-            let atomic = unsafe { &*raw.cast::<bindings::ib_atomic_wr>() };
-            let remote = Remote {
-                address: atomic.remote_addr,
-                key: atomic.rkey,
-            };
-            if opcode == bindings::IB_WR_ATOMIC_FETCH_AND_ADD {
-                Operation::FetchAdd(remote, atomic.compare_add)
-            } else {
-                Operation::CompareSwap {
-                    remote,
-                    compare: atomic.compare_add,
-                    swap: atomic.swap,
-                }
-            }
+            atomic(unsafe { &*raw.cast() })?
         }
         // SAFETY: This is the opcode of an `ib_reg_wr`, which names a live region.
         bindings::IB_WR_REG_MR => unsafe {
@@ -297,4 +287,27 @@ unsafe fn operation(raw: *const ib_send_wr) -> Result<Operation> {
         },
         _ => return Err(EOPNOTSUPP),
     })
+}
+
+/// RDS posts every atomic as a masked one, with masks that select the whole word.
+fn atomic(request: &bindings::ib_atomic_wr) -> Result<Operation> {
+    let remote = Remote {
+        address: request.remote_addr,
+        key: request.rkey,
+    };
+    match (request.wr.opcode, request.compare_add_mask, request.swap_mask) {
+        (bindings::IB_WR_ATOMIC_FETCH_AND_ADD, ..)
+        | (bindings::IB_WR_MASKED_ATOMIC_FETCH_AND_ADD, 0, _) => {
+            Ok(Operation::FetchAdd(remote, request.compare_add))
+        }
+        (bindings::IB_WR_ATOMIC_CMP_AND_SWP, ..)
+        | (bindings::IB_WR_MASKED_ATOMIC_CMP_AND_SWP, u64::MAX, u64::MAX) => {
+            Ok(Operation::CompareSwap {
+                remote,
+                compare: request.compare_add,
+                swap: request.swap,
+            })
+        }
+        _ => Err(EOPNOTSUPP),
+    }
 }

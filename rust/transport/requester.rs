@@ -12,7 +12,7 @@ mod send;
 mod work;
 
 use crate::{adapter::Shared, keys::Holder, qp::Context};
-use crate::{CqId, Failure, Owner, Platform, QpEvent, Sends};
+use crate::{CqId, Failure, Platform, QpEvent, Sends};
 use recovery::Recovery;
 use softib_abi::{Attention, Completion, QpState, SendConsumer, WcOpcode, WcStatus};
 use softib_wire::Psn;
@@ -99,10 +99,6 @@ impl<P: Platform> Requester<P> {
             progress: Progress::default(),
             recovery: Recovery::default(),
         }
-    }
-
-    pub(crate) fn owner(&self) -> Owner {
-        self.holder.owner
     }
 
     pub(crate) fn next_psn(&self) -> Psn {

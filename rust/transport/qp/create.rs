@@ -17,7 +17,7 @@ pub struct QpId(pub(crate) u32);
 /// Who writes a queue's ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
-    /// A process, which may not use the DMA key, fast registration or a controlled Q_Key.
+    /// A process, which may not use the DMA key or fast registration.
     User,
     /// The kernel.
     Kernel,

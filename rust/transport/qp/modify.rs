@@ -5,9 +5,8 @@
 use super::{Attributes, Migration, Modify, Owed, Qp};
 use crate::error::require;
 use crate::schedule::{Role, Waiter};
-use crate::{adapter::Shared, Adapter, Config, Error, Owner, Platform, QpId};
+use crate::{adapter::Shared, Adapter, Config, Error, Platform, QpId};
 use softib_abi::QpState;
-use softib_wire::Qkey;
 
 fn may_move(from: QpState, to: QpState) -> bool {
     use QpState::*;
@@ -36,15 +35,7 @@ impl<P: Platform> Qp<P> {
         require(
             !context.service.is_special() || change.port.is_none_or(|port| port == context.port()),
             "QP0 and QP1 cannot change ports",
-        )?;
-        let by_kernel = self
-            .requester
-            .as_ref()
-            .is_some_and(|requester| requester.owner() == Owner::Kernel);
-        if change.qkey.is_some_and(Qkey::is_controlled) && !by_kernel {
-            return Err(Error::Permission);
-        }
-        Ok(())
+        )
     }
 
     fn modify(
@@ -95,7 +86,8 @@ impl<P: Platform> Qp<P> {
 impl<P: Platform> Adapter<P> {
     /// Changes a QP, wholly or not at all. The flushes and events that follow wait for the engine.
     ///
-    /// The caller checks which attributes the verbs allow and require for this change of state.
+    /// The caller checks which attributes the verbs allow and require for this change of state, and
+    /// who may set a controlled Q_Key.
     pub fn modify_qp(&mut self, id: QpId, change: &Modify) -> Result<(), Error> {
         let qp = self.qps.get_mut(id.0).ok_or(Error::NotFound)?;
         qp.modify(&mut self.shared, &self.config, change)?;

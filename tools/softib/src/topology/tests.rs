@@ -82,10 +82,10 @@ fn reads_ibsim_files_and_cable_settings() {
 
 #[test]
 fn guids_are_kept_and_the_missing_ones_clash_with_none() {
-    const OWN: u64 = 0x0253_4900_0000_0000;
+    const OWN: u64 = 0x0653_4900_0000_0000;
     let topology = parse(
         "Hca 1 \"unnumbered\"\n\
-         sysimgguid=0x7\nswitchguid=0x253490000000010(a0)\nSwitch 4 \"s\"\n[1] \"a\"[1](10)\n\
+         sysimgguid=0x7\nswitchguid=0x653490000000010(a0)\nSwitch 4 \"s\"\n[1] \"a\"[1](10)\n\
          sysimgguid=0x7\ncaguid=0x10\nCa 2 \"a\"\n\
          caguid=0x12\nCa 2 \"b\"\n[1](12) \"s\"[2]",
     );

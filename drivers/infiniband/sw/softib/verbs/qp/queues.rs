@@ -56,7 +56,6 @@ impl Rings {
             max_inline_data: send.max_inline(),
             max_recv_wr: receive.map_or(0, Geometry::depth),
             max_recv_sge: receive.map_or(0, Geometry::max_sge),
-            max_rdma_ctxs: 0,
         }
     }
 
