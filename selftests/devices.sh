@@ -40,6 +40,20 @@ needs_opensm() {
 	[ ! -e /sys/class/infiniband/softib0 ] || fail "softib0 outlived the module"
 }
 
+modprobe_and_opensm_suffice() {
+	softib down
+	# The debug kernel has it built in.
+	[ "$KERNEL" = debug ] || rmmod ib_umad
+	modprobe softib
+	opensm -B
+	wait_for in_state softib0 ACTIVE
+	wait_for in_state softib1 ACTIVE
+	prints 'State: Active' ibstat softib1
+	carries softib0 softib1 rc 10 pair softib0 softib1 ibv_rc_pingpong -n 10
+	pkill opensm
+	wait_for eval '! pgrep opensm'
+}
+
 unprivileged() {
 	carries softib1 softib0 rc 16 runuser -u tester -- transfer --count 16 --size 4096 softib0 softib1
 }
@@ -51,4 +65,5 @@ test_case 'ibstat shows a type and versions' identifies
 test_case 'the other HCA sees opensm as master' prints SMINFO_MASTER sminfo -C softib1
 test_case 'a user without privilege moves data' unprivileged
 test_case 'a bare insmod trains to Init, and opensm makes it Active' needs_opensm
+test_case 'modprobe and opensm are all that the stock tools need' modprobe_and_opensm_suffice
 run_cases

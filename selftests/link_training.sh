@@ -7,9 +7,6 @@
 # shellcheck source=lib/link.sh
 . "${0%/*}/lib/link.sh"
 
-# opensm gets no trap from a port of its own, so only its periodic sweep finds the link again.
-softib up -- --sweep 1 >/dev/null
-
 # port_state OPERATION...: on the HCA that does not run opensm.
 port_state() {
 	ibportstate -C softib1 -D 0 1 "$@"

@@ -135,7 +135,7 @@ impl Scene {
             Action::PageOut(side) => regions[usize::from(side)]
                 .buffer
                 .fault
-                .set(Some(Fault::Absent)),
+                .set(Some(Fault::Absent { failed: false })),
         }
     }
 

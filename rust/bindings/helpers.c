@@ -10,6 +10,7 @@
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
 #include <linux/module.h>
+#include <linux/pci.h>
 #include <linux/platform_device.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/stat.h>
@@ -107,6 +108,13 @@ unsigned long softib_memlock_limit(void)
 struct platform_device *softib_register_platform_device(const char *name)
 {
 	return platform_device_register_simple(name, PLATFORM_DEVID_AUTO, NULL, 0);
+}
+
+int softib_reassign_bar(struct pci_dev *device, unsigned int bar)
+{
+	if (pci_resource_n(device, bar)->child)
+		return -EBUSY;
+	return pci_release_resource(device, bar) ?: pci_assign_resource(device, bar);
 }
 
 void softib_set_parent(struct ib_device *device, struct device *parent)

@@ -211,6 +211,14 @@ impl ManagedPort {
         self.raise(now, Event::LocalChange { description: true });
     }
 
+    /// Tells a subnet manager that runs on this port, by trap 144, that its link has trained. With
+    /// no switch at the far end, nothing else would.
+    pub fn announce_link(&mut self, now: u64) {
+        if self.answers_to(self.sm_lid) {
+            self.raise(now, Event::LocalChange { description: false });
+        }
+    }
+
     /// How many packets were dropped for their P_Key.
     pub fn pkey_violations(&self) -> u16 {
         self.pkey_violations

@@ -24,7 +24,7 @@ const INFORMATIONAL: u8 = 4;
 pub(crate) enum Event {
     /// Trap 128: a port of the switch has come up or gone down.
     LinkState,
-    /// Trap 144: the capability mask has changed, or also the node's `description`.
+    /// Trap 144: the capability mask or the link has changed, or also the node's `description`.
     LocalChange { description: bool },
 }
 
@@ -37,10 +37,10 @@ pub(crate) struct Trap {
 }
 
 impl ManagedPort {
-    /// Starts a trap in place of any earlier one. A manager that has not yet configured the port, or
-    /// that runs on it, needs none.
+    /// Starts a trap in place of any earlier one. A manager that has not yet configured the port
+    /// needs none.
     pub(crate) fn raise(&mut self, now: u64, event: Event) {
-        if !self.lid.is_unicast() || !self.sm_lid.is_unicast() || self.answers_to(self.sm_lid) {
+        if !self.lid.is_unicast() || !self.sm_lid.is_unicast() {
             return;
         }
         let event = match self.trap.map(|trap| trap.event) {

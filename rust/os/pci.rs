@@ -102,6 +102,18 @@ impl Drop for Enabled {
     }
 }
 
+/// Moves `bar`, which must not be in use, above 4 GiB if the bus has room there.
+///
+/// x86 firmware puts BARs below 4 GiB, under an MTRR that makes every mapping uncached. The kernel
+/// prefers the space above for a 64-bit BAR, and otherwise assigns a low address again.
+pub fn move_bar_high(device: &pci::Device<Core<'_>>, bar: u32) -> Result {
+    if device.resource_start(bar)? > u32::MAX.into() {
+        return Ok(());
+    }
+    // SAFETY: `resource_start` has checked `bar`, and `Core` shows that the device is locked.
+    to_result(unsafe { crate::bindings::softib_reassign_bar(as_raw(device).cast(), bar) })
+}
+
 /// A BAR that is ordinary memory, mapped with caching, which [`pci::Bar`] is not.
 ///
 /// Others may write to it at any time, so it is seen only as atomic words.

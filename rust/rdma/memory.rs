@@ -28,7 +28,10 @@ pub enum Fault {
     /// The bytes do not exist, or may not be written.
     Denied,
     /// A page is absent. Call [`OnDemand::page_in_wanted`], then try again.
-    Absent,
+    Absent {
+        /// Whether the last attempt to page it in has failed. Each failure is told once.
+        failed: bool,
+    },
 }
 
 /// Bytes that are contiguous in the kernel's address space.

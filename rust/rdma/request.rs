@@ -295,7 +295,11 @@ fn atomic(request: &bindings::ib_atomic_wr) -> Result<Operation> {
         address: request.remote_addr,
         key: request.rkey,
     };
-    match (request.wr.opcode, request.compare_add_mask, request.swap_mask) {
+    match (
+        request.wr.opcode,
+        request.compare_add_mask,
+        request.swap_mask,
+    ) {
         (bindings::IB_WR_ATOMIC_FETCH_AND_ADD, ..)
         | (bindings::IB_WR_MASKED_ATOMIC_FETCH_AND_ADD, 0, _) => {
             Ok(Operation::FetchAdd(remote, request.compare_add))

@@ -38,6 +38,7 @@ mod keys;
 pub mod limits;
 mod multicast;
 mod outlet;
+mod paging;
 mod platform;
 mod port;
 mod qp;

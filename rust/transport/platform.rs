@@ -36,8 +36,11 @@ pub enum Fault {
     /// It never can be.
     Failed,
     /// It is being paged in. The platform calls [`Adapter::resume`](crate::Adapter::resume) when
-    /// that has ended, and if it ended badly answers the next attempt with [`Self::Failed`].
-    Absent,
+    /// that has ended.
+    Absent {
+        /// Whether the last attempt to page it in has failed, for whichever request that was.
+        failed: bool,
+    },
 }
 
 /// An indivisible operation on a word in the host's byte order.

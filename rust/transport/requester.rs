@@ -11,7 +11,7 @@ mod response;
 mod send;
 mod work;
 
-use crate::{adapter::Shared, keys::Holder, qp::Context};
+use crate::{adapter::Shared, keys::Holder, paging::PageWait, qp::Context};
 use crate::{CqId, Failure, Platform, QpEvent, Sends};
 use recovery::Recovery;
 use softib_abi::{Attention, Completion, QpState, SendConsumer, WcOpcode, WcStatus};
@@ -67,6 +67,9 @@ struct Progress {
     failed: Option<(u64, WcStatus)>,
     /// Whether sending waits for a response or a timer.
     blocked: bool,
+    /// For the bytes of a request, and for the buffer of a response.
+    source: PageWait,
+    sink: PageWait,
     /// Whether a request was started since the ring was last found empty.
     worked: bool,
     /// The position before which the ring is not lingered on.

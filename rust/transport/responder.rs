@@ -12,7 +12,7 @@ pub(crate) use receiver::Receiver;
 
 use crate::outlet::{Outlet, Stop};
 use crate::qp::{Arrival, Context};
-use crate::{adapter::Shared, keys::Denied};
+use crate::{adapter::Shared, keys::Denied, paging::PageWait};
 use crate::{Counter, Error, Failure, Platform, Port, Refusal, Sink};
 use replies::Replies;
 use softib_wire::{
@@ -25,8 +25,8 @@ use softib_wire::{
 enum Declined {
     /// No receive is posted.
     NoReceive,
-    /// Memory is being paged in.
-    Absent,
+    /// Memory is being paged in. If that has failed, this is the refusal that it calls for.
+    Absent(Option<Refusal>),
     Refused(Refusal),
 }
 
@@ -43,7 +43,7 @@ impl Declined {
         match denied {
             Denied::Key => key.into(),
             Denied::Length => Refusal::BufferLength.into(),
-            Denied::Absent => Self::Absent,
+            Denied::Absent { failed } => Self::Absent(failed.then_some(key)),
         }
     }
 }
@@ -75,6 +75,20 @@ struct Sequence {
     beyond_gap: Option<Psn>,
     /// Set once a request is refused. The QP fails when all before it is answered and the NAK sent.
     refused: Option<Refusal>,
+    page_wait: PageWait,
+}
+
+impl Sequence {
+    /// Turns a wait for a page into a refusal, once paging has failed for `packet`.
+    #[cold]
+    fn judge(&mut self, packet: Psn, declined: Declined) -> Declined {
+        match declined {
+            Declined::Absent(refusal) if self.page_wait.gives_up(packet, refusal.is_some()) => {
+                refusal.map_or(declined, Declined::Refused)
+            }
+            _ => declined,
+        }
+    }
 }
 
 pub(crate) struct Responder<P: Platform> {
@@ -168,7 +182,7 @@ impl<P: Platform> Responder<P> {
         let result = self.execute(context, shared, arrival);
         let sequence = &mut self.sequence;
         sequence.beyond_gap = result.is_err().then_some(psn);
-        sequence.owed = match result {
+        sequence.owed = match result.map_err(|declined| sequence.judge(psn, declined)) {
             Ok(()) => matches!(
                 arrival.packet.layout.operation,
                 Operation::Send | Operation::Write
@@ -179,7 +193,7 @@ impl<P: Platform> Responder<P> {
                 Some(Syndrome::Nak(refusal.nak()))
             }
             Err(declined) => {
-                if let Declined::Absent = declined {
+                if let Declined::Absent(_) = declined {
                     context.count(shared, Counter::PageFaults);
                 }
                 Some(Syndrome::RnrNak(RnrTimer::new(
@@ -223,9 +237,10 @@ impl<P: Platform> Responder<P> {
             return Ok(());
         };
         self.sequence.message = Message::None;
-        match declined {
+        // No packet comes twice, so what waits for a page is the receive that none has completed.
+        match self.sequence.judge(Psn::new(self.sequence.msn), declined) {
             Declined::NoReceive => return Err(Counter::DropNotReady),
-            Declined::Absent => {
+            Declined::Absent(_) => {
                 context.count(shared, Counter::PageFaults);
                 return Err(Counter::DropNotReady);
             }

@@ -261,6 +261,30 @@ static void forked_child_can_post(void)
 	expect_clean_exit(child);
 }
 
+/* ib_uverbs decides who may, and verbs_guards sees it refuse others. */
+static void root_uses_a_controlled_qkey(void)
+{
+	struct pair pair = pair_open((struct shape){ .type = IBV_QPT_UD });
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTS, .qkey = 0x80010000 };
+	struct ibv_send_wr wr = request(&pair, IBV_WR_SEND, 1, NULL);
+
+	CHECK_EQ(ibv_modify_qp(pair.a.qp, &attr, IBV_QP_STATE | IBV_QP_QKEY), 0);
+	CHECK_EQ(ibv_modify_qp(pair.b.qp, &attr, IBV_QP_STATE | IBV_QP_QKEY), 0);
+	post_recv(&pair.b, 2, 0, GRH_BYTES);
+	wr.wr.ud.remote_qkey = attr.qkey;
+	post_send(pair.a.qp, wr);
+	expect_completion(pair.b.cq, 2, IBV_WC_SUCCESS);
+}
+
+/* InfiniBand has no such opcode. */
+static void uc_refuses_send_with_invalidate(void)
+{
+	struct pair pair = pair_open((struct shape){ .type = IBV_QPT_UC });
+
+	CHECK_EQ(try_send(pair.a.qp, request(&pair, IBV_WR_SEND_WITH_INV, 1, NULL)), EINVAL);
+	expect_traffic(&pair);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct test_case cases[] = {
@@ -275,6 +299,8 @@ int main(int argc, char **argv)
 		TEST_CASE(endless_rnr_ends_with_its_process),
 		TEST_CASE(no_bytes_need_no_key),
 		TEST_CASE(forked_child_can_post),
+		TEST_CASE(root_uses_a_controlled_qkey),
+		TEST_CASE(uc_refuses_send_with_invalidate),
 	};
 
 	return run_cases(argc, argv, cases, ARRAY_SIZE(cases));

@@ -302,6 +302,19 @@ static void on_demand_obeys_mprotect(void)
 	pattern_check(pair.b.buffer, BYTES, seed);
 }
 
+/* Each refusal leaves the pager in a different state, so there are several. */
+static void on_demand_forgets_a_refusal(void)
+{
+	struct pair pair = open_on_demand(IBV_QPT_RC, false);
+
+	for (int i = 0; i < 10; i++) {
+		CHECK(!mprotect(pair.b.buffer, BYTES, PROT_NONE));
+		expect_refused(&pair, buffer_of(&pair.b), BYTES);
+		CHECK(!mprotect(pair.b.buffer, BYTES, PROT_READ | PROT_WRITE));
+		expect_buffer_works(&pair);
+	}
+}
+
 /* A page that the process has only read is clean, and reclaim discards those. */
 static void on_demand_writes_survive_reclaim(void)
 {
@@ -510,6 +523,7 @@ int main(int argc, char **argv)
 		TEST_CASE(on_demand_explicit_unmapped_under_traffic),
 		TEST_CASE(on_demand_implicit_unmapped_under_traffic),
 		TEST_CASE(on_demand_obeys_mprotect),
+		TEST_CASE(on_demand_forgets_a_refusal),
 		TEST_CASE(on_demand_writes_survive_reclaim),
 		TEST_CASE(pinned_deregistered_under_traffic),
 		TEST_CASE(on_demand_deregistered_under_traffic),

@@ -48,6 +48,13 @@ cable_is() {
 	done
 }
 
+# The kernel's list of memory types has the third BAR as ordinary memory.
+is_write_back() {
+	local start
+	read -r start _ < <(sed -n 3p /sys/bus/pci/devices/$DEVICE/resource)
+	prints "\[mem $start-.*\] write-back" cat /sys/kernel/debug/x86/pat_memtype_list
+}
+
 interrupts() {
 	grep "$DEVICE .*softib" /proc/interrupts
 }

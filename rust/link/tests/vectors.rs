@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! The CRCs against the specification's example packets, from the folder in `SOFTIB_VECTORS`.
+//! The CRCs against example packets from the folder in `SOFTIB_VECTORS`.
 
 use std::{env, fs, path::Path};
 
@@ -18,6 +18,7 @@ fn example(section: &str) -> Vec<u8> {
     (0..hex.len()).step_by(2).map(byte).collect()
 }
 
+/// The specification's two examples (Volume 1, 7.8.4), as a public repository quotes them.
 #[test]
 #[ignore = "needs SOFTIB_VECTORS"]
 fn packet_crcs() {
@@ -29,6 +30,7 @@ fn packet_crcs() {
     }
 }
 
+/// A packet that a model recalled. Nobody has checked it against the specification's text.
 #[test]
 #[ignore = "needs SOFTIB_VECTORS"]
 fn flow_control_crc() {

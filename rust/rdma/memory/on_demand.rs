@@ -52,7 +52,7 @@ struct Miss {
 struct Mirror {
     pages: RBTree<usize, Page>,
     wanted: Option<Miss>,
-    /// A page that could not be had. The next access to miss it fails.
+    /// A page that could not be had. The next access to miss it is told.
     refused: Option<usize>,
 }
 
@@ -141,11 +141,9 @@ impl OnDemand {
                 range.start as u64,
             )));
         }
-        if mirror.refused.take_if(|page| *page == user_page).is_some() {
-            return Err(Fault::Denied);
-        }
+        let failed = mirror.refused.take_if(|page| *page == user_page).is_some();
         mirror.wanted.get_or_insert(Miss { range, write });
-        Err(Fault::Absent)
+        Err(Fault::Absent { failed })
     }
 
     /// Pages in what the oldest access that failed with [`Fault::Absent`] needs. May sleep for long.
@@ -162,7 +160,10 @@ impl OnDemand {
         if self.mirror_range(first..ahead, Some(write)).is_err()
             && self.mirror_range(first..first + 1, Some(write)).is_err()
         {
-            self.mirror.lock().refused = Some(first);
+            let mut mirror = self.mirror.lock();
+            mirror.refused = Some(first);
+            // This answers an access that missed the page again meanwhile, too.
+            (mirror.wanted).take_if(|miss| miss.range.start & PAGE_MASK == first);
         }
     }
 

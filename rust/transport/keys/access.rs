@@ -29,8 +29,8 @@ pub(crate) enum Denied {
     Key,
     /// The buffers end too soon.
     Length,
-    /// The memory is being paged in.
-    Absent,
+    /// As [`Fault::Absent`].
+    Absent { failed: bool },
 }
 
 impl From<Fault> for Denied {
@@ -38,7 +38,7 @@ impl From<Fault> for Denied {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Failed => Self::Key,
-            Fault::Absent => Self::Absent,
+            Fault::Absent { failed } => Self::Absent { failed },
         }
     }
 }

@@ -71,11 +71,13 @@ impl<P: Platform> Requester<P> {
                 self.acknowledge(context, shared, psn.next());
                 self.note_progress(context, psn);
             }
-            Ok(Err(Denied::Absent)) => {
+            Ok(Err(Denied::Absent { failed })) if !self.progress.sink.gives_up(psn, failed) => {
                 context.count(shared, Counter::PageFaults);
                 self.wait_for_page(context);
             }
-            Ok(Err(Denied::Key)) => self.fail(context, shared, WcStatus::LocalProtection),
+            Ok(Err(Denied::Key | Denied::Absent { .. })) => {
+                self.fail(context, shared, WcStatus::LocalProtection)
+            }
             Ok(Err(Denied::Length)) => self.fail(context, shared, WcStatus::LocalLength),
             Err(status) => self.fail(context, shared, status),
         }

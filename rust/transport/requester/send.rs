@@ -23,6 +23,7 @@ const WINDOW: u32 = 1024;
 enum Halt {
     Stop(Stop),
     Fail(WcStatus),
+    Absent { failed: bool },
 }
 
 impl From<Denied> for Halt {
@@ -30,7 +31,7 @@ impl From<Denied> for Halt {
         match denied {
             Denied::Key => Self::Fail(WcStatus::LocalProtection),
             Denied::Length => Self::Fail(WcStatus::LocalLength),
-            Denied::Absent => Self::Stop(Stop::Paging),
+            Denied::Absent { failed } => Self::Absent { failed },
         }
     }
 }
@@ -64,20 +65,23 @@ impl<P: Platform> Requester<P> {
             },
             Err(status) => Halt::Fail(status),
         };
-        match halt {
+        let progress = &mut self.progress;
+        let status = match halt {
             Halt::Stop(stop) => {
-                self.progress.blocked = stop == Stop::Idle;
-                if stop == Stop::Paging {
-                    context.count(shared, Counter::PageFaults);
-                }
-                Err(stop)
+                progress.blocked = stop == Stop::Idle;
+                return Err(stop);
             }
-            Halt::Fail(status) => {
-                self.progress.failed = Some((position, status));
-                self.acknowledge(context, shared, self.progress.oldest.psn);
-                Ok(())
+            Halt::Absent { failed } if !progress.source.gives_up(progress.next.psn, failed) => {
+                progress.blocked = false;
+                context.count(shared, Counter::PageFaults);
+                return Err(Stop::Paging);
             }
-        }
+            Halt::Absent { .. } => WcStatus::LocalProtection,
+            Halt::Fail(status) => status,
+        };
+        progress.failed = Some((position, status));
+        self.acknowledge(context, shared, self.progress.oldest.psn);
+        Ok(())
     }
 
     /// Stops unless there are new requests, having told the client when to ring the doorbell.

@@ -4,6 +4,7 @@
 
 use crate::keys::{Denied, Peer};
 use crate::outlet::{Outlet, Stop};
+use crate::paging::PageWait;
 use crate::{adapter::Shared, qp::Context, Counter, Memory, Pd, Platform, Port, Sink};
 use softib_abi::{limits::MAX_RD_ATOMIC, Access};
 use softib_wire::{
@@ -37,6 +38,7 @@ struct Reply {
     starts: bool,
     msn: u32,
     body: Body,
+    page_wait: PageWait,
 }
 
 /// The latest replies.
@@ -84,6 +86,7 @@ impl Replies {
                 starts: true,
                 msn,
                 body,
+                page_wait: PageWait::default(),
             };
         }
         packets
@@ -123,7 +126,7 @@ impl Replies {
         match reply.send(context, shared, outlet)? {
             Ok(position) if !position.ends() => return Ok(Ok(())),
             Ok(_) => {}
-            Err(Denied::Absent) => {
+            Err(Denied::Absent { failed }) if !reply.page_wait.gives_up(reply.next, failed) => {
                 context.count(shared, Counter::PageFaults);
                 return Err(Stop::Paging);
             }

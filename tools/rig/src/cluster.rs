@@ -117,14 +117,14 @@ impl<'a> Cluster<'a> {
 
     /// Gives guest 0 the fabric of `topology`, or else the one that joins all guests, and waits
     /// until every guest's ports are Active and have addresses.
-    pub(crate) fn bring_up(&mut self, topology: Option<Vec<u8>>, opensm: &str) -> Result<()> {
+    pub(crate) fn bring_up(&mut self, topology: Option<Vec<u8>>) -> Result<()> {
         let guests = self.members.len();
         let mut first = format!("softib up --ipoib={}", address(0));
         if let Some(topology) = topology.or((guests > 2).then(|| star(guests).into())) {
             self.member(0)?.guest.add("topology", topology)?;
             first += " /rig/topology";
         }
-        let mut tasks = vec![self.start(0, &format!("{first} -- {opensm}"))?];
+        let mut tasks = vec![self.start(0, &first)?];
         for guest in 1..guests {
             tasks.push(self.start(guest, &join(guest))?);
         }

@@ -121,7 +121,7 @@ fn run_together(plan: Plan<'_>, work: Work) -> Result<u8> {
     };
     let mut cluster = Cluster::boot(plan)?;
     if matches!(work.fabric, Fabric::Up) {
-        cluster.bring_up(work.topology, "")?;
+        cluster.bring_up(work.topology)?;
     }
     let tasks = (0..guests).map(|guest| cluster.start_aloud(guest, &script));
     let tasks = tasks.collect::<Result<Vec<_>>>()?;

@@ -12,7 +12,7 @@ use kernel::{
     sync::{Arc, SpinLockIrq},
 };
 use softib_ivshmem::{Header, HeaderError, Memory, Side, MEMORY_BYTES};
-use softib_os::pci::{handle_msix, Operations, SharedBar};
+use softib_os::pci::{handle_msix, move_bar_high, Operations, SharedBar};
 
 const NAME: &CStr = c"softib";
 
@@ -56,7 +56,9 @@ pub(crate) struct Device {
 }
 
 impl Device {
-    fn new(pci: &pci::Device<Core<'_>>, memory: SharedBar, header: Header) -> Result<Arc<Self>> {
+    fn new(pci: &pci::Device<Core<'_>>, header: Header) -> Result<Arc<Self>> {
+        move_bar_high(pci, MEMORY_BAR)?;
+        let memory = map_memory(pci)?;
         let registers = pci.iomap_region_sized::<REGISTERS_BYTES>(REGISTERS_BAR, NAME)?;
         let id = registers.read32(POSITION);
         let Some(side) = Side::new(id) else {
@@ -98,6 +100,10 @@ impl Device {
     }
 }
 
+fn map_memory(pci: &pci::Device<Core<'_>>) -> Result<SharedBar> {
+    SharedBar::new(pci, MEMORY_BAR, MEMORY_BYTES, NAME)
+}
+
 struct Interrupt(Arc<Device>);
 
 impl irq::Handler for Interrupt {
@@ -120,9 +126,9 @@ impl Operations for Binding {
     const ID_TABLE: pci::IdTable<()> = &IDS;
 
     fn probe(fabric: &Arc<Fabric>, pci: &pci::Device<Core<'_>>) -> Result<Self> {
-        let memory = SharedBar::new(pci, MEMORY_BAR, MEMORY_BYTES, NAME)?;
-        let device = match memory.with(Header::read).ok_or(ENODEV)? {
-            Ok(header) => Some(Device::new(pci, memory, header)?),
+        let header = map_memory(pci)?.with(Header::read).ok_or(ENODEV)?;
+        let device = match header {
+            Ok(header) => Some(Device::new(pci, header)?),
             Err(HeaderError::Foreign) => return Err(ENODEV),
             Err(error) => {
                 dev_err!(

@@ -2,6 +2,7 @@
 
 //! The subnet management agent.
 
+use softib_mgmt::ManagedPort;
 use softib_mgmt::{Change, Verdict};
 use softib_wire::{Gid, Guid, Lid, Mtu, Pkey, PortState, Sl, Vl};
 
@@ -321,4 +322,23 @@ fn a_new_subnet_manager_is_announced_to_the_master() {
     hca.verdict(repress);
     let trap = hca.managed().take_trap(0).expect("an old repress ended it");
     trap.mad.expect(&[(data(120, 8), 1), (data(160, 16), 1)]);
+}
+
+#[test]
+fn a_manager_hears_of_its_own_port() {
+    let mut hca = Hca::new("");
+    hca.set_port(&[(LID, 5), (SM_LID, 1)]);
+    hca.managed().announce_link(0);
+    assert!(!hca.managed().has_trap(0), "the manager is elsewhere");
+
+    hca.set_port(&[(SM_LID, 5)]);
+    for announce in [
+        ManagedPort::announce_link,
+        ManagedPort::announce_description,
+    ] {
+        announce(hca.managed(), 0);
+        let trap = hca.managed().take_trap(0).unwrap();
+        assert_eq!(trap.route.dlid, Lid(5));
+        trap.mad.expect(&[(TRAP_NUMBER, 144)]);
+    }
 }

@@ -171,7 +171,10 @@ fn paging_at_either_end_loses_nothing() {
         } else {
             (1, &target)
         };
-        absent.buffer.fault.set(Some(Fault::Absent));
+        absent
+            .buffer
+            .fault
+            .set(Some(Fault::Absent { failed: false }));
         let qp = if reads { &mut b } else { &mut a };
         match reads {
             true => fabric.post(qp, Read(source.at(0)), &[target.sge(0, 5000)]),
@@ -251,4 +254,37 @@ fn migration_from_the_wrong_path_is_refused() {
     );
     assert_eq!(fabric.perform(&mut a, Send, &[]), RetryExceeded);
     assert_eq!(b.log.take(), [Event::Qp(QpEvent::PathMigrationError); 8]);
+}
+
+#[test]
+fn failed_paging_fails_only_a_request_that_waited_for_it() {
+    for case in 0..8 {
+        let [reads, source_is_absent, stale] = [1, 2, 4].map(|bit| case & bit != 0);
+        let mut fabric = Fabric::new();
+        let ((mut a, mut b), (source, target)) = (fabric.pair(Kind::Rc), fabric.regions(100));
+        let side = usize::from(!source_is_absent);
+        let absent = [&source, &target][side];
+        absent
+            .buffer
+            .fault
+            .set(Some(Fault::Absent { failed: true }));
+        let qp = if reads { &mut b } else { &mut a };
+        match reads {
+            true => fabric.post(qp, Read(source.at(0)), &[target.sge(0, 100)]),
+            false => fabric.post(qp, Write(target.at(0)), &[source.sge(0, 100)]),
+        }
+        fabric.run_for(MILLISECOND / 10);
+        assert_eq!(fabric.count(side, Counter::PageFaults), 1);
+        if stale {
+            absent.buffer.fault.set(None);
+        }
+        fabric.adapter(side).resume();
+        fabric.run();
+        let status = match (stale, reads == source_is_absent) {
+            (true, _) => Success,
+            (false, true) => RemoteAccess,
+            (false, false) => LocalProtection,
+        };
+        assert_eq!(qp.sent.ids(status), [0], "case {case}");
+    }
 }

@@ -304,7 +304,7 @@ impl<C: Cable> Schedule<C> {
             .map(|buffer| buffer.fault.clone());
         faults
             .iter()
-            .for_each(|fault| fault.set(Some(Fault::Absent)));
+            .for_each(|fault| fault.set(Some(Fault::Absent { failed: false })));
         self.post();
         self.pass_time();
         faults.iter().for_each(|fault| fault.set(None));

@@ -18,7 +18,7 @@ pub(super) fn measure(plan: Plan<'_>, group: &Group, report: &Report) -> Result<
         ethernet: true,
         ..plan
     })?;
-    cluster.bring_up(None, "")?;
+    cluster.bring_up(None)?;
     for guest in 0..2 {
         cluster.run(guest, &set_up(guest, &group.peers))?;
     }

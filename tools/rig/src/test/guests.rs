@@ -17,9 +17,6 @@ use crate::kernel::Flavour;
 use crate::products::{self, Variant};
 use crate::Common;
 
-/// opensm gets no trap when its own port comes back, and would look only every 10 seconds.
-const OPENSM: &str = "--sweep 1";
-
 type Body = Box<dyn Fn(&mut Guests<'_>) -> Result<()>>;
 
 struct Case {
@@ -80,7 +77,7 @@ impl Suite {
             kernel: self.kernel,
             port: 20000,
         };
-        guests.cluster.bring_up(None, OPENSM)?;
+        guests.cluster.bring_up(None)?;
         let mut ktap = format!("KTAP version 1\n1..{}\n", cases.len());
         print!("{ktap}");
         let mut passed = true;

@@ -9,7 +9,7 @@ use crate::{
 };
 use kernel::{prelude::*, sync::Arc};
 use softib_link::{Disposition, Link, Transmitter, MAX_BLOCKS};
-use softib_mgmt::{Identity, ManagedPort, GUIDS, PKEYS};
+use softib_mgmt::{Datagram, Identity, Mad, ManagedPort, GUIDS, PKEYS};
 use softib_rdma::event::{DeviceHandle, PortEvent};
 use softib_transport::{Adapter, Config, PortNumber, Sink};
 use softib_wire::{Gid, Lid, Mtu, Pkey, PortState, Sl, Vl};
@@ -116,7 +116,10 @@ impl Port {
             let sent = socket.transmit(now, |context, slot| {
                 self.link.transmit(context, slot, |burst| {
                     if let Some(trap) = view.managed.take_trap(now) {
-                        trap.send(burst);
+                        match view.managed.answers_to(trap.route.dlid) {
+                            true => loop_back(now, &trap, &mut view, adapter),
+                            false => trap.send(burst),
+                        }
                     }
                     more = adapter.transmit(now, &mut view, &mut Burst(burst));
                 })
@@ -129,8 +132,11 @@ impl Port {
         false
     }
 
-    fn report_state(&mut self, events: Option<&DeviceHandle>) {
+    fn report_state(&mut self, now: u64, events: Option<&DeviceHandle>) {
         while let Some(state) = self.link.take_state_change() {
+            if state == PortState::Init {
+                self.managed.announce_link(now);
+            }
             let active = state == PortState::Active;
             if let (true, Some(events)) = (
                 core::mem::replace(&mut self.active, active) != active,
@@ -144,6 +150,15 @@ impl Port {
                 events.report(self.number.get().into(), event);
             }
         }
+    }
+}
+
+/// Gives a trap to the subnet manager that runs on the port itself.
+#[cold]
+fn loop_back(now: u64, trap: &Datagram, port: &mut View<'_>, adapter: &mut Adapter<Kernel>) {
+    let mut packet = [0; 2 * size_of::<Mad>()];
+    if let Some(len) = trap.write(&mut packet) {
+        adapter.receive(now, port, &packet[..len]);
     }
 }
 
@@ -182,7 +197,7 @@ impl Engine for Hca {
                 port.managed.expire(now, &mut port.link);
                 more |= port.link.wants_to_transmit(now);
             }
-            port.report_state(self.events.as_ref());
+            port.report_state(now, self.events.as_ref());
         }
         more
     }

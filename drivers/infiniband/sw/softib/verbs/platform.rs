@@ -55,9 +55,9 @@ impl Memory {
     #[cold]
     fn handle(&self, fault: memory::Fault) -> Fault {
         match (fault, &self.pager) {
-            (memory::Fault::Absent, Some(pager)) => {
+            (memory::Fault::Absent { failed }, Some(pager)) => {
                 pager.wake();
-                Fault::Absent
+                Fault::Absent { failed }
             }
             _ => Fault::Failed,
         }

@@ -26,6 +26,9 @@ pub(super) fn back_to_back() -> Vec<Case> {
     let mut cases = vec![case("an idle link raises no interrupt", |guests| {
         guests.run(0, "falls_silent")
     })];
+    cases.push(case("the cable's memory is mapped write-back", |guests| {
+        guests.run(0, "is_write_back")
+    }));
     for ber in ["0", "1e-6"] {
         let mut add = |name: &str, body: fn(&mut Guests<'_>) -> Result<()>| {
             let name = format!("{name}, BER {ber}");
