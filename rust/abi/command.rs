@@ -2,16 +2,16 @@
 
 //! The driver's parts of uverbs commands.
 //!
-//! No request has one. Creating or resizing a CQ or an SRQ answers with a
-//! [`RingResponse`], and creating a QP with a [`QpResponse`], except that an
-//! XRC target and a `modify_srq` that does not resize answer with nothing.
+//! Only a request to resize a CQ or an SRQ has one: a [`ResizeStep`]. Creating
+//! such a queue, or preparing its resize, answers with a [`RingResponse`].
+//! Creating a QP answers with a [`QpResponse`], unless it is an XRC target.
 //! The doorbell is `POST_SEND` with no requests.
 
 use crate::{limits::MAX_DEVICE_MEMORY, Geometry};
 use zerocopy_derive::{FromBytes, Immutable, IntoBytes};
 
 /// The device's `uverbs_abi_ver`. It covers the rings too.
-pub const ABI_VERSION: u32 = 1;
+pub const ABI_VERSION: u32 = 2;
 
 /// Where to map a ring, and its shape. All zero for a ring that is absent.
 #[derive(Clone, Copy, Debug, Default, FromBytes, Immutable, IntoBytes)]
@@ -40,6 +40,28 @@ impl RingResponse {
             max_sge: geometry.max_sge(),
             max_inline: geometry.max_inline(),
         }
+    }
+}
+
+/// A resize is two commands with the same depth. The process maps the new ring
+/// between them, so the queue never moves to a ring that the process cannot reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+pub enum ResizeStep {
+    /// Makes the new ring, and changes nothing else.
+    Prepare = 1,
+    /// Moves the queue to the new ring, or else fails and frees that ring.
+    Commit = 2,
+    /// Frees the new ring.
+    Abandon = 3,
+}
+
+impl ResizeStep {
+    /// The step with this number, if there is one.
+    pub fn from_raw(raw: u64) -> Option<Self> {
+        [Self::Prepare, Self::Commit, Self::Abandon]
+            .into_iter()
+            .find(|&step| step as u64 == raw)
     }
 }
 

@@ -23,8 +23,9 @@ pub trait Operations<D: device::Operations>: Send + Sync + Sized {
         caller: Option<Caller<'_, D>>,
     ) -> Result<Self>;
 
-    /// Makes a process's queue hold `entries` completions.
-    fn resize(&self, entries: u32, caller: Caller<'_, D>) -> Result;
+    /// Takes a step towards making a process's queue hold `entries` completions, and returns
+    /// whether it was the step that does so.
+    fn resize(&self, entries: u32, caller: Caller<'_, D>) -> Result<bool>;
 
     /// Moves completions to `out` for a kernel consumer. Must not sleep.
     fn poll(&self, out: &mut Completions<'_>) -> Result;
@@ -170,11 +171,12 @@ unsafe extern "C" fn resize<D: device::Operations>(
 ) -> c_int {
     status(|| {
         // SAFETY: By the callback contract.
-        let (cq, caller) = unsafe { (data::<D>(raw), Caller::from_udata(udata)?) };
+        let (cq, caller) = unsafe { (data::<D>(raw), Caller::with_request(udata)) };
         let reported = c_int::try_from(entries)?;
-        cq.resize(entries, caller.ok_or(EINVAL)?)?;
-        // SAFETY: The queue is alive. The write is volatile since resizes may overlap.
-        unsafe { (&raw mut (*raw).cqe).write_volatile(reported) };
+        if cq.resize(entries, caller.ok_or(EINVAL)?)? {
+            // SAFETY: The queue is alive. The write is volatile since resizes may overlap.
+            unsafe { (&raw mut (*raw).cqe).write_volatile(reported) };
+        }
         Ok(())
     })
 }

@@ -37,7 +37,7 @@ pub trait Operations<D: device::Operations>: Send + Sync + Sized {
     /// The number by which XRC requests name the queue.
     fn number(&self) -> u32;
 
-    /// Changes the depth, the limit or both.
+    /// Changes the depth, the limit or both. Only with a depth may the caller have a request.
     fn modify(
         &self,
         depth: Option<u32>,
@@ -131,12 +131,19 @@ unsafe extern "C" fn modify<D: device::Operations>(
 ) -> c_int {
     status(|| {
         // SAFETY: By the callback contract.
-        let (srq, new, caller) = unsafe { (data::<D>(raw), &*new, Caller::from_udata(udata)?) };
+        let (srq, new) = unsafe { (data::<D>(raw), &*new) };
         if mask & !(bindings::IB_SRQ_MAX_WR | bindings::IB_SRQ_LIMIT) != 0 {
             return Err(EINVAL);
         }
         let depth = (mask & bindings::IB_SRQ_MAX_WR != 0).then_some(new.max_wr);
         let limit = (mask & bindings::IB_SRQ_LIMIT != 0).then_some(new.srq_limit);
+        // SAFETY: `ib_core` passes null, or the `udata` of the command that is running.
+        let caller = unsafe {
+            match depth {
+                Some(_) => Caller::with_request(udata),
+                None => Caller::from_udata(udata)?,
+            }
+        };
         srq.modify(depth, limit, caller)
     })
 }

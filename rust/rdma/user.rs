@@ -8,7 +8,7 @@ use crate::{
     object::{status, Object},
 };
 use core::{marker::PhantomData, ptr::NonNull};
-use kernel::{error::to_result, mm::virt::VmaNew, page::PAGE_SIZE, prelude::*};
+use kernel::{error::to_result, mm::virt::VmaNew, page::PAGE_SIZE, prelude::*, uaccess::UserSlice};
 use zerocopy::Immutable;
 
 /// A process's open device.
@@ -58,10 +58,21 @@ impl<'a, D: device::Operations> Caller<'a, D> {
     pub(crate) unsafe fn from_udata(udata: *mut ib_udata) -> Result<Option<Self>> {
         // SAFETY: By the contract of this function.
         unsafe { no_input(udata) }?;
-        Ok(NonNull::new(udata).map(|udata| Self {
+        // SAFETY: `udata` is null or meets the invariant, as this function requires.
+        Ok(unsafe { Self::with_request(udata) })
+    }
+
+    /// The caller, if it is a process, of a command in which the driver reads a
+    /// [`request`](Self::request).
+    ///
+    /// # Safety
+    ///
+    /// `udata` must be null or meet the invariant.
+    pub(crate) unsafe fn with_request(udata: *mut ib_udata) -> Option<Self> {
+        NonNull::new(udata).map(|udata| Self {
             udata,
             _command: PhantomData,
-        }))
+        })
     }
 
     /// # Safety
@@ -79,6 +90,21 @@ impl<'a, D: device::Operations> Caller<'a, D> {
     pub fn context(&self) -> &'a D::Context {
         // SAFETY: By the invariant the context exists, and `ib_core` keeps it for the command.
         unsafe { Context::<D>::data(bindings::softib_udata_context(self.udata.as_ptr())) }
+    }
+
+    /// Reads the driver's part of the command, which must be one word.
+    pub fn request(&self) -> Result<u64> {
+        // SAFETY: By the invariant `udata` is that of the running command.
+        let udata = unsafe { self.udata.as_ref() };
+        if udata.inlen > size_of::<u64>() {
+            return Err(EOPNOTSUPP);
+        }
+        if udata.inlen < size_of::<u64>() {
+            return Err(EINVAL);
+        }
+        UserSlice::new(UserPtr::from_ptr(udata.inbuf.cast_mut()), udata.inlen)
+            .reader()
+            .read()
     }
 
     /// Sends the driver's response, which the caller must have left room for.

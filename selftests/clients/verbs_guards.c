@@ -438,6 +438,51 @@ static void queues_are_charged_and_given_back(void)
 	destroy_queues(create_queues(&end, 1));
 }
 
+static void limit_address_space(rlim_t bytes)
+{
+	CHECK(!setrlimit(RLIMIT_AS, &(struct rlimit){ bytes, RLIM_INFINITY }));
+}
+
+static void queues_survive_a_ring_that_cannot_be_mapped(void)
+{
+	const int sent = 4, posted = 8, depth = 4096;
+	struct pair pair = pair_open((struct shape){ .srq = true });
+	struct ibv_srq_attr larger = { .max_wr = depth, .srq_limit = 1 }, after;
+	const size_t pinned = pinned_bytes();
+
+	for (int id = 0; id < posted; id++)
+		post_recv(&pair.b, id, 0, 8);
+	for (int id = 0; id < sent; id++) {
+		post_send(pair.a.qp, request(&pair, IBV_WR_SEND, id, NULL));
+		expect_completion(pair.a.cq, id, IBV_WC_SUCCESS);
+	}
+
+	limit_address_space(0);
+	CHECK_EQ(ibv_resize_cq(pair.b.cq, depth), ENOMEM);
+	CHECK_EQ(ibv_modify_srq(pair.b.srq, &larger, IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT), ENOMEM);
+	struct queues queues = create_queues(&pair.b, depth);
+
+	limit_address_space(RLIM_INFINITY);
+	CHECK(!queues.cq && !queues.srq && !queues.qp && !queues.dm);
+	CHECK_EQ(pinned_bytes(), pinned);
+	CHECK_EQ(pair.b.cq->cqe, pair.b.shape.cq_depth);
+	CHECK(!ibv_query_srq(pair.b.srq, &after));
+	CHECK(after.max_wr == pair.b.shape.depth && after.srq_limit == 0);
+
+	for (int id = sent; id < posted; id++) {
+		post_send(pair.a.qp, request(&pair, IBV_WR_SEND, id, NULL));
+		expect_completion(pair.a.cq, id, IBV_WC_SUCCESS);
+	}
+	for (int id = 0; id < posted; id++)
+		expect_completion(pair.b.cq, id, IBV_WC_SUCCESS);
+	CHECK_EQ(ibv_resize_cq(pair.b.cq, depth), 0);
+	CHECK_EQ(pair.b.cq->cqe, depth);
+	CHECK_EQ(ibv_modify_srq(pair.b.srq, &larger, IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT), 0);
+	CHECK(!ibv_query_srq(pair.b.srq, &after));
+	CHECK(after.max_wr == larger.max_wr && after.srq_limit == 1);
+	expect_traffic(&pair);
+}
+
 static struct {
 	uint8_t *start;
 	size_t bytes;
@@ -537,6 +582,7 @@ int main(int argc, char **argv)
 		TEST_CASE(privileged_qkey),
 		TEST_CASE(memory_is_charged),
 		TEST_CASE(queues_are_charged_and_given_back),
+		TEST_CASE(queues_survive_a_ring_that_cannot_be_mapped),
 		TEST_CASE(destroyed_queues_leave_no_pages_behind),
 		TEST_CASE(new_queues_hold_nothing_of_old_ones),
 	};

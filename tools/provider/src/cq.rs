@@ -4,8 +4,9 @@
 
 use crate::doorbell::Doorbell;
 use crate::errno::Result;
-use crate::lock;
+use crate::resize::resize;
 use crate::sys::Mapping;
+use crate::{c, lock};
 use softib_abi::{command::RingResponse, Arm, Completion, CqConsumer, Geometry, Ring};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -89,10 +90,11 @@ impl Cq {
         self.position.store(consumer.position(), Ordering::Release);
     }
 
-    /// Keeps pollers out while `command` has the kernel move the entries.
-    pub(crate) fn resize(&self, command: impl FnOnce() -> Result<RingResponse>) -> Result {
+    /// Keeps pollers out while the kernel moves the entries.
+    pub(crate) fn resize(&self, request: &c::ib_uverbs_resize_cq) -> Result {
         let mut consumer = lock(&self.consumer);
-        consumer.remap(map(&self.doorbell, &command()?)?);
+        let command = |step| self.doorbell.uverbs().resize_cq(request, step);
+        consumer.remap(resize(command, |ring| map(&self.doorbell, ring))?);
         Ok(())
     }
 }

@@ -25,6 +25,7 @@ mod device_memory;
 mod doorbell;
 mod errno;
 mod qp;
+mod resize;
 #[allow(unsafe_code)]
 mod sys;
 mod translate;

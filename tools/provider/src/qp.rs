@@ -5,6 +5,7 @@
 use crate::cq::Cq;
 use crate::doorbell::Doorbell;
 use crate::errno::{Errno, Result};
+use crate::resize::resize;
 use crate::sys::{Mapping, Uverbs};
 use crate::{c, lock, translate};
 use softib_abi::command::RingResponse;
@@ -143,12 +144,14 @@ impl RecvQueue {
         uverbs: Uverbs,
         request: &c::ib_uverbs_modify_srq,
     ) -> Result<Option<u32>> {
-        let mut producer = lock(&self.producer);
-        let ring = uverbs.modify_srq(request)?;
         if request.attr_mask & c::IBV_SRQ_MAX_WR == 0 {
-            return Ok(None);
+            return uverbs.modify_srq(request, None).map(|_| None);
         }
-        producer.remap(map_recv(uverbs, &ring)?);
-        Ok(Some(ring.depth))
+        let mut producer = lock(&self.producer);
+        let command = |step| uverbs.modify_srq(request, Some(step));
+        let ring = resize(command, |ring| map_recv(uverbs, ring))?;
+        let depth = ring.geometry().depth();
+        producer.remap(ring);
+        Ok(Some(depth))
     }
 }

@@ -4,7 +4,9 @@
 
 use crate::c;
 use crate::errno::{ensure, Errno, Result, EPROTO};
-use softib_abi::{command::RingResponse, Geometry, Ring};
+use softib_abi::command::{ResizeStep, RingResponse};
+use softib_abi::{Geometry, Ring};
+use std::marker::PhantomData;
 use std::ops::Deref;
 use std::os::fd::RawFd;
 use std::ptr;
@@ -113,75 +115,100 @@ impl Uverbs {
 
     /// Rings a QP's doorbell with an ioctl, which is slower but always allowed.
     pub(crate) fn ioctl_doorbell(self, qp_handle: u32) -> Result {
-        let mut response = 0u32;
-        let command = c::IB_USER_VERBS_CMD_POST_SEND;
-        self.invoke(
-            command,
-            &empty_post(qp_handle, 0),
-            c::UVERBS_ATTR_CORE_OUT,
-            &mut response,
-        )
+        let (request, mut response) = (empty_post(qp_handle, 0), 0u32);
+        self.invoke([
+            Attribute::command(c::IB_USER_VERBS_CMD_POST_SEND),
+            Attribute::input(c::UVERBS_ATTR_CORE_IN, &request),
+            Attribute::output(c::UVERBS_ATTR_CORE_OUT, &mut response),
+        ])
     }
 
-    /// Modifies an SRQ. `ibv_cmd_modify_srq` has no room for the answer to a resize.
-    pub(crate) fn modify_srq(self, request: &c::ib_uverbs_modify_srq) -> Result<RingResponse> {
-        let mut ring = RingResponse::default();
-        self.invoke(
-            c::IB_USER_VERBS_CMD_MODIFY_SRQ,
-            request,
-            c::UVERBS_ATTR_UHW_OUT,
-            &mut ring,
-        )?;
+    /// Takes one step of a CQ's resize.
+    pub(crate) fn resize_cq(
+        self,
+        request: &c::ib_uverbs_resize_cq,
+        step: ResizeStep,
+    ) -> Result<RingResponse> {
+        let (mut response, mut ring) = (0u64, RingResponse::default());
+        self.invoke([
+            Attribute::command(c::IB_USER_VERBS_CMD_RESIZE_CQ),
+            Attribute::input(c::UVERBS_ATTR_CORE_IN, request),
+            Attribute::word(c::UVERBS_ATTR_UHW_IN, step as u64),
+            Attribute::output(c::UVERBS_ATTR_CORE_OUT, &mut response),
+            Attribute::output(c::UVERBS_ATTR_UHW_OUT, &mut ring),
+        ])?;
         Ok(ring)
     }
 
-    /// Runs a write command through the ioctl, with `response` as the attribute `response_id`.
-    fn invoke<Request, Response: zerocopy::FromBytes>(
+    /// Modifies an SRQ, or takes one step of its resize. `ibv_cmd_modify_srq` has no room for the answer.
+    pub(crate) fn modify_srq(
         self,
-        command: u32,
-        request: &Request,
-        response_id: u32,
-        response: &mut Response,
-    ) -> Result {
-        #[repr(C)]
-        struct Call(c::ib_uverbs_ioctl_hdr, [c::ib_uverbs_attr; 3]);
+        request: &c::ib_uverbs_modify_srq,
+        step: Option<ResizeStep>,
+    ) -> Result<RingResponse> {
+        let mut ring = RingResponse::default();
+        self.invoke([
+            Attribute::command(c::IB_USER_VERBS_CMD_MODIFY_SRQ),
+            Attribute::input(c::UVERBS_ATTR_CORE_IN, request),
+            Attribute::word(c::UVERBS_ATTR_UHW_IN, step.map_or(0, |step| step as u64)),
+            Attribute::output(c::UVERBS_ATTR_UHW_OUT, &mut ring),
+        ])?;
+        Ok(ring)
+    }
 
-        // A shorter input would have to be in the attribute itself.
-        const { assert!(size_of::<Request>() > 8) };
-        let attribute = |id: u32, len: usize, data: u64| c::ib_uverbs_attr {
+    /// Runs a write command through the ioctl.
+    fn invoke<const N: usize>(self, attributes: [Attribute<'_>; N]) -> Result {
+        #[repr(C)]
+        struct Call<'a, const N: usize>(c::ib_uverbs_ioctl_hdr, [Attribute<'a>; N]);
+
+        let header = c::ib_uverbs_ioctl_hdr {
+            length: size_of::<Call<'_, N>>() as u16,
+            object_id: c::UVERBS_OBJECT_DEVICE as u16,
+            method_id: c::UVERBS_METHOD_INVOKE_WRITE as u16,
+            num_attrs: N as u16,
+            driver_id: c::RDMA_DRIVER_UNKNOWN,
+            ..Default::default()
+        };
+        let mut call = Call(header, attributes);
+        // SAFETY: The kernel writes only `call` and the outputs that its attributes borrow, for
+        // which any bytes are valid.
+        let status = unsafe { libc::ioctl(self.0, VERBS_IOCTL, &raw mut call) };
+        ensure(status == 0, Errno::last())
+    }
+}
+
+/// An attribute of the ioctl, which borrows the memory that it points to.
+#[repr(transparent)]
+struct Attribute<'a>(c::ib_uverbs_attr, PhantomData<&'a mut ()>);
+
+impl<'a> Attribute<'a> {
+    fn new(id: u32, len: usize, data: u64) -> Self {
+        let attribute = c::ib_uverbs_attr {
             attr_id: id as u16,
             len: len as u16,
             flags: c::UVERBS_ATTR_F_MANDATORY as u16,
             __bindgen_anon_1: c::ib_uverbs_attr__bindgen_ty_2 { data },
             ..Default::default()
         };
-        let header = c::ib_uverbs_ioctl_hdr {
-            length: size_of::<Call>() as u16,
-            object_id: c::UVERBS_OBJECT_DEVICE as u16,
-            method_id: c::UVERBS_METHOD_INVOKE_WRITE as u16,
-            num_attrs: 3,
-            driver_id: c::RDMA_DRIVER_UNKNOWN,
-            ..Default::default()
-        };
-        let mut call = Call(
-            header,
-            [
-                attribute(c::UVERBS_ATTR_WRITE_CMD, 8, command.into()),
-                attribute(
-                    c::UVERBS_ATTR_CORE_IN,
-                    size_of::<Request>(),
-                    ptr::from_ref(request) as u64,
-                ),
-                attribute(
-                    response_id,
-                    size_of::<Response>(),
-                    ptr::from_mut(response) as u64,
-                ),
-            ],
-        );
-        // SAFETY: The kernel writes only `call` and `response`, for which any bytes are valid.
-        let status = unsafe { libc::ioctl(self.0, VERBS_IOCTL, &raw mut call) };
-        ensure(status == 0, Errno::last())
+        Self(attribute, PhantomData)
+    }
+
+    fn command(command: u32) -> Self {
+        Self::word(c::UVERBS_ATTR_WRITE_CMD, command.into())
+    }
+
+    /// An input of 8 bytes or fewer is in the attribute itself.
+    fn word(id: u32, value: u64) -> Self {
+        Self::new(id, size_of::<u64>(), value)
+    }
+
+    fn input<T>(id: u32, value: &'a T) -> Self {
+        const { assert!(size_of::<T>() > size_of::<u64>()) };
+        Self::new(id, size_of::<T>(), ptr::from_ref(value) as u64)
+    }
+
+    fn output<T: zerocopy::FromBytes>(id: u32, value: &'a mut T) -> Self {
+        Self::new(id, size_of::<T>(), ptr::from_mut(value) as u64)
     }
 }
 

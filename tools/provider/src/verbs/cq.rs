@@ -81,11 +81,15 @@ pub(super) unsafe extern "C" fn create(
 }
 
 pub(super) unsafe extern "C" fn resize(cq: *mut c::ibv_cq, cqe: c_int) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: By the verbs contract `cq` is a live CQ of this provider.
     status(unsafe {
-        CqObject::of(cq)
-            .queue
-            .resize(|| command!(ibv_cmd_resize_cq(cq, cqe)))
+        let request = c::ib_uverbs_resize_cq {
+            cq_handle: (*cq).handle,
+            cqe: cqe as u32,
+            ..Default::default()
+        };
+        let resized = CqObject::of(cq).queue.resize(&request);
+        resized.map(|()| (*cq).cqe = cqe)
     })
 }
 

@@ -12,7 +12,7 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 use softib_abi::{
-    command::{device_memory_offset, RingResponse},
+    command::{device_memory_offset, ResizeStep, RingResponse},
     Geometry, Ring,
 };
 use softib_os::pages::{Exposure, SharedPages};
@@ -144,5 +144,49 @@ impl NewRing {
             .map(|caller| caller.respond(&ring.response()))
             .transpose()?;
         Ok(ring)
+    }
+}
+
+/// The ring of a CQ or an SRQ, and the replacement that its process is mapping.
+pub(super) struct ResizableRing {
+    current: NewRing,
+    prepared: Option<NewRing>,
+}
+
+impl ResizableRing {
+    pub(super) fn new(current: NewRing) -> Self {
+        Self {
+            current,
+            prepared: None,
+        }
+    }
+
+    pub(super) fn geometry(&self) -> Geometry {
+        self.current.geometry
+    }
+
+    /// Takes the [`ResizeStep`] that the caller asks for, and returns whether the queue has moved.
+    /// `migrate` moves the engine's end.
+    pub(super) fn resize(
+        &mut self,
+        geometry: Option<Geometry>,
+        caller: &Caller<'_>,
+        migrate: impl FnOnce(Ring<SharedPages>) -> Result,
+    ) -> Result<bool> {
+        let step = ResizeStep::from_raw(caller.request()?).ok_or(EINVAL)?;
+        let prepared = self.prepared.take();
+        match step {
+            ResizeStep::Prepare => {
+                self.prepared = Some(NewRing::announced(geometry, Some(caller))?)
+            }
+            ResizeStep::Commit => {
+                let ring = prepared.filter(|ring| Some(ring.geometry) == geometry);
+                let ring = ring.ok_or(EINVAL)?;
+                migrate(ring.end()?)?;
+                self.current = ring;
+            }
+            ResizeStep::Abandon => {}
+        }
+        Ok(step == ResizeStep::Commit)
     }
 }

@@ -4,7 +4,7 @@
 
 use super::{
     allowance::Share,
-    context::{Caller, NewRing, Offer},
+    context::{Caller, NewRing, ResizableRing},
     platform::CqObserver,
     Device, WithAdapter,
 };
@@ -26,7 +26,7 @@ use softib_transport::CqId;
 /// Who takes a CQ's completions.
 enum Consumer {
     Kernel(Arc<SpinLockIrq<Poller>>),
-    Process(Pin<KBox<Mutex<Option<Offer>>>>),
+    Process(Pin<KBox<Mutex<ResizableRing>>>),
 }
 
 pub(crate) struct Cq {
@@ -99,7 +99,8 @@ impl cq::Operations<Device> for Cq {
         let ring = NewRing::announced(Geometry::completion(entries), caller.as_ref())?;
         let engine_end = ring.end()?;
         let consumer = if caller.is_some() {
-            Consumer::Process(KBox::pin_init(new_mutex!(ring.offer), GFP_KERNEL_ACCOUNT)?)
+            let ring = ResizableRing::new(ring);
+            Consumer::Process(KBox::pin_init(new_mutex!(ring), GFP_KERNEL_ACCOUNT)?)
         } else {
             let poller = Poller {
                 ring: CqConsumer::new(ring.end()?),
@@ -118,17 +119,17 @@ impl cq::Operations<Device> for Cq {
         })
     }
 
-    fn resize(&self, entries: u32, caller: Caller<'_>) -> Result {
-        let Consumer::Process(offer) = &self.consumer else {
+    fn resize(&self, entries: u32, caller: Caller<'_>) -> Result<bool> {
+        let Consumer::Process(ring) = &self.consumer else {
             return Err(EINVAL);
         };
-        let ring = NewRing::announced(Geometry::completion(entries), Some(&caller))?;
-        let engine_end = ring.end()?;
-        let mut offer = offer.lock();
-        self.node
-            .try_adapter(|adapter| adapter.resize_cq(self.id, engine_end))?;
-        *offer = ring.offer;
-        Ok(())
+        let migrate = |new| {
+            self.node
+                .try_adapter(|adapter| adapter.resize_cq(self.id, new))
+                .map(drop)
+        };
+        ring.lock()
+            .resize(Geometry::completion(entries), &caller, migrate)
     }
 
     fn poll(&self, out: &mut Completions<'_>) -> Result {

@@ -4,7 +4,7 @@
 
 use super::{
     allowance::Share,
-    context::{Caller, NewRing, Offer},
+    context::{Caller, NewRing, ResizableRing},
     platform::SrqObserver,
     post::ReceiveQueue,
     Device, WithAdapter,
@@ -22,15 +22,12 @@ use softib_rdma::{
 };
 use softib_transport::{Owner, SrqId, SrqInit};
 
-/// What a resize replaces.
-type Shape = (Geometry, Option<Offer>);
-
 pub(crate) struct Srq {
     node: Arc<Node<Hca>>,
     pub(super) id: SrqId,
     /// Present if the queue is a kernel consumer's.
     queue: Option<ReceiveQueue>,
-    ring: Pin<KBox<Mutex<Shape>>>,
+    ring: Pin<KBox<Mutex<ResizableRing>>>,
     _share: Share,
 }
 
@@ -56,7 +53,7 @@ impl srq::Operations<Device> for Srq {
             observer: SrqObserver(init.handle),
         };
         let geometry = new.geometry();
-        let ring = KBox::pin_init(new_mutex!((geometry, new.offer)), GFP_KERNEL_ACCOUNT)?;
+        let ring = KBox::pin_init(new_mutex!(ResizableRing::new(new)), GFP_KERNEL_ACCOUNT)?;
         let id = device.node.try_adapter(|adapter| adapter.create_srq(srq))?;
         (init.attributes.max_wr, init.attributes.max_sge) = (geometry.depth(), geometry.max_sge());
         Ok(Self {
@@ -73,27 +70,24 @@ impl srq::Operations<Device> for Srq {
     }
 
     fn modify(&self, depth: Option<u32>, limit: Option<u32>, caller: Option<Caller<'_>>) -> Result {
+        let modify = |new| {
+            self.node
+                .try_adapter(|adapter| adapter.modify_srq(self.id, new, limit))
+                .map(drop)
+        };
+        let Some(depth) = depth else {
+            return modify(None);
+        };
         // A kernel consumer may post in an interrupt, so it cannot be held off while the ring moves.
-        if depth.is_some() && caller.is_none() {
-            return Err(EOPNOTSUPP);
-        }
-        let max_sge = self.ring.lock().0.max_sge();
-        let resized = |depth| Geometry::recv(depth, max_sge).filter(|_| depth > 0);
-        let new = depth
-            .map(|depth| NewRing::announced(resized(depth), caller.as_ref()))
-            .transpose()?;
-        let engine_end = new.as_ref().map(NewRing::end).transpose()?;
+        let caller = caller.ok_or(EOPNOTSUPP)?;
         let mut ring = self.ring.lock();
-        self.node
-            .try_adapter(|adapter| adapter.modify_srq(self.id, engine_end, limit))?;
-        if let Some(new) = new {
-            *ring = (new.geometry(), new.offer);
-        }
-        Ok(())
+        let geometry = Geometry::recv(depth, ring.geometry().max_sge()).filter(|_| depth > 0);
+        ring.resize(geometry, &caller, |new| modify(Some(new)))
+            .map(drop)
     }
 
     fn query(&self) -> Result<Attributes> {
-        let geometry = self.ring.lock().0;
+        let geometry = self.ring.lock().geometry();
         let srq_limit = self
             .node
             .try_adapter(|adapter| adapter.srq_limit(self.id))?;
