@@ -282,6 +282,77 @@ static void extended_verbs_on_each_transport(void)
 		send_through_extended_verbs(types[i]);
 }
 
+#define CANCELLED_ROUNDS 8
+
+/* A thread that is cancelled before its work begins, and so ends at the first cancellation point. */
+struct cancelled {
+	struct pair *pair;
+	void (*work)(struct pair *pair);
+	bool finished;
+};
+
+static void *work_while_cancelled(void *argument)
+{
+	struct cancelled *cancelled = argument;
+
+	CHECK(!pthread_cancel(pthread_self()));
+	cancelled->work(cancelled->pair);
+	cancelled->finished = true;
+	pthread_testcancel();
+	return NULL;
+}
+
+static void expect_no_cancellation_point(void (*work)(struct pair *), struct pair *pair)
+{
+	struct cancelled cancelled = { .pair = pair, .work = work };
+	pthread_t thread;
+	void *result;
+
+	CHECK(!pthread_create(&thread, NULL, work_while_cancelled, &cancelled));
+	CHECK(!pthread_join(thread, &result));
+	CHECK(result == PTHREAD_CANCELED && cancelled.finished);
+}
+
+static void post_window(struct pair *pair)
+{
+	for (int id = 0; id < WINDOW; id++) {
+		post_recv(&pair->b, id, 0, 8);
+		post_send(pair->a.qp, request(pair, IBV_WR_SEND, id, NULL));
+	}
+}
+
+/* A stream of posts puts off its last doorbell, which arming or polling then rings. */
+static void poll_window(struct pair *pair)
+{
+	for (int id = 0; id < WINDOW; id++) {
+		expect_completion(pair->a.cq, id, IBV_WC_SUCCESS);
+		expect_completion(pair->b.cq, id, IBV_WC_SUCCESS);
+	}
+	CHECK(!ibv_req_notify_cq(pair->a.cq, false));
+}
+
+/* A receive rings the doorbell only on a QP in Error. */
+static void flush_receive(struct pair *pair)
+{
+	post_recv(&pair->b, 1, 0, 8);
+	expect_completion(pair->b.cq, 1, IBV_WC_WR_FLUSH_ERR);
+}
+
+static void queues_outlive_cancelled_threads(void)
+{
+	struct pair pair = pair_open((struct shape){ 0 });
+
+	for (int round = 0; round < CANCELLED_ROUNDS; round++) {
+		expect_no_cancellation_point(post_window, &pair);
+		expect_no_cancellation_point(poll_window, &pair);
+	}
+	expect_traffic(&pair);
+	qp_set_state(pair.b.qp, IBV_QPS_ERR);
+	expect_no_cancellation_point(flush_receive, &pair);
+	pair_connect(&pair);
+	expect_traffic(&pair);
+}
+
 static void what_is_missing_says_so(void)
 {
 	struct endpoint end;
@@ -314,6 +385,7 @@ int main(int argc, char **argv)
 		TEST_CASE(peer_follows_a_path_migration),
 		TEST_CASE(only_solicited_messages_wake),
 		TEST_CASE(extended_verbs_on_each_transport),
+		TEST_CASE(queues_outlive_cancelled_threads),
 		TEST_CASE(what_is_missing_says_so),
 	};
 

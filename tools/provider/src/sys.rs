@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
 //! System calls, behind safe interfaces.
+//!
+//! None may be a pthread cancellation point, because verbs make them under locks.
 
 use crate::c;
 use crate::errno::{ensure, Errno, Result, EPROTO};
@@ -104,9 +106,10 @@ impl Uverbs {
             out_words: (size_of_val(&response) / 4) as u16,
         };
         let command = Command(header, empty_post(qp_handle, &raw mut response as u64));
+        let (fd, bytes) = (libc::c_long::from(self.0), size_of::<Command>());
+        // `libc::write` would be a cancellation point.
         // SAFETY: The kernel reads `command` and writes only `response`.
-        let written =
-            unsafe { libc::write(self.0, (&raw const command).cast(), size_of::<Command>()) };
+        let written = unsafe { libc::syscall(libc::SYS_write, fd, &raw const command, bytes) };
         if written < 0 {
             return Err(Errno::last());
         }
