@@ -2,6 +2,7 @@
 
 //! Debian's kernel packages.
 
+use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -63,17 +64,27 @@ impl Linux {
 }
 
 /// Fetches the index of trixie-backports into `work`, and returns the options that make apt use it.
-fn backports(sh: &Shell, work: &Path) -> Result<[String; 5]> {
+///
+/// The mirror and apt's settings are those of this run, not those that the toolchain was built with.
+fn backports(sh: &Shell, work: &Path) -> Result<[String; 7]> {
+    let from_enter = |name| env::var(name).context("start the rig through make");
+    let mirror = from_enter("SOFTIB_MIRROR")?;
+    let (list, settings) = (work.join("backports.list"), work.join("apt.conf"));
+    sh.write_file(&list, format!("deb {mirror} trixie-backports main\n"))?;
+    sh.write_file(&settings, from_enter("SOFTIB_APT_SETTINGS")?)?;
     sh.create_dir(work.join("lists/partial"))?;
     let options = [
+        format!("-c{}", settings.display()),
         format!("-oDir::State={}", work.display()),
         format!("-oDir::Cache={}", work.display()),
         "-oDir::State::status=/dev/null".into(),
-        "-oDir::Etc::SourceList=backports.list".into(),
+        format!("-oDir::Etc::SourceList={}", list.display()),
+        "-oDir::Etc::SourceParts=/dev/null".into(),
         "-oAPT::Sandbox::User=root".into(),
     ];
     let apt = &options;
-    run(cmd!(sh, "apt-get {apt...} -qq --error-on=any update"))?;
+    run(cmd!(sh, "apt-get {apt...} -qq --error-on=any update"))
+        .with_context(|| format!("cannot use {mirror}; SOFTIB_MIRROR names another mirror"))?;
     Ok(options)
 }
 
