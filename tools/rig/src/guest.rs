@@ -163,8 +163,12 @@ impl Guest {
                 (boot.last_output, job.silence_limit, "printed nothing for"),
             ] {
                 if let Some(limit) = limit.filter(|limit| since.elapsed() > *limit) {
+                    // An earlier report is the likely cause, and the crash adds one of its own.
+                    let earlier = self.check_log();
                     boot.qemu.crash()?;
-                    bail!("the guest {complaint} {} s", limit.as_secs());
+                    let overrun = format!("the guest {complaint} {} s", limit.as_secs());
+                    earlier.context(overrun.clone())?;
+                    bail!(overrun);
                 }
             }
             sleep(POLL);
@@ -175,7 +179,7 @@ impl Guest {
     /// Fails if the guest's kernel has warned.
     pub(crate) fn check_log(&self) -> Result<()> {
         match console::first_report(&self.result("console.log").unwrap_or_default()) {
-            Some(report) => bail!("the guest's kernel reported a problem:\n{report}"),
+            Some(report) => bail!(report),
             None => Ok(()),
         }
     }
