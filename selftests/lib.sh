@@ -98,6 +98,14 @@ prints() {
 	grep -Eq -- "$1" <<<"$output" || fail "$output"$'\n'"${*:2} printed no '$1'"
 }
 
+# kernel_logs REGEX COMMAND...: the command succeeds, and a line that the kernel logs meanwhile matches.
+kernel_logs() {
+	local mark="selftest mark $SRANDOM"
+	echo "<7>$mark" >/dev/kmsg
+	"${@:2}"
+	prints "$1" sed -n "/$mark\$/,\$p" <(dmesg)
+}
+
 # wait_for COMMAND...: tries until it succeeds or the case runs out of time.
 wait_for() {
 	until "$@"; do sleep 0.05; done

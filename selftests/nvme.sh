@@ -7,44 +7,13 @@
 . "${0%/*}/lib.sh"
 # shellcheck source=lib/ip.sh
 . "${0%/*}/lib/ip.sh"
+# shellcheck source=lib/storage.sh
+. "${0%/*}/lib/storage.sh"
+# shellcheck source=lib/nvme.sh
+. "${0%/*}/lib/nvme.sh"
 
-readonly SUBSYSTEM=/sys/kernel/config/nvmet/subsystems/disk PORT=/sys/kernel/config/nvmet/ports/1
-readonly BACKING=/run/disk.img DISK=/dev/nvme0n1
 readonly MEBIBYTES=8
 limit=180
-
-create_target() {
-	mkdir -p $SUBSYSTEM/namespaces/1 $PORT
-	echo 1 >$SUBSYSTEM/attr_allow_any_host
-	echo $BACKING >$SUBSYSTEM/namespaces/1/device_path
-	echo 1 >$SUBSYSTEM/namespaces/1/buffered_io
-	echo 8c1d6f0e-51b4-4a7e-9d0a-3f2b7c9e4a15 >$SUBSYSTEM/namespaces/1/device_uuid
-	echo 1 >$SUBSYSTEM/namespaces/1/enable
-	echo rdma >$PORT/addr_trtype
-	echo ipv4 >$PORT/addr_adrfam
-	echo $SERVER >$PORT/addr_traddr
-	echo 4420 >$PORT/addr_trsvcid
-	ln -s $SUBSYSTEM $PORT/subsystems/
-}
-
-remove_target() {
-	rm $PORT/subsystems/disk
-	rmdir $PORT $SUBSYSTEM/namespaces/1 $SUBSYSTEM
-}
-
-connect() {
-	nvme connect --transport rdma --nqn disk --traddr $SERVER --host-traddr $CLIENT \
-		--queue-size 16 --reconnect-delay 1 >/dev/null
-	wait_for test -b $DISK
-}
-
-tear_down() {
-	nvme disconnect-all
-	remove_target
-	modprobe --remove nvme-rdma nvmet-rdma
-	rm $BACKING
-	ip_down
-}
 
 # verified_fio OFFSET SIZE OPTION...: writes and reads back a part of the disk that is still blank.
 verified_fio() {
@@ -91,10 +60,6 @@ outage() {
 	in_state live
 }
 
-modprobe --all nvme-rdma nvmet-rdma
-truncate --size 16M $BACKING
-create_target
-trap tear_down EXIT
 connect
 test_case 'fio verifies its data on a noisy cable' on_noisy_cable
 test_case 'fast registration of scattered pages from mid-page' \

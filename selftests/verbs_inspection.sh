@@ -50,12 +50,10 @@ packets() {
 
 # logs REGEX COMMAND...: the command makes the kernel log such a line.
 logs() {
-	local control=/sys/kernel/debug/dynamic_debug/control mark="selftest $BASHPID"
+	local control=/sys/kernel/debug/dynamic_debug/control
 	echo 'module softib +p' >$control
-	echo "<7>$mark" >/dev/kmsg
-	"${@:2}"
+	kernel_logs "$@"
 	echo 'module softib -p' >$control
-	prints "$1" sed -n "/$mark\$/,\$p" <(dmesg)
 }
 
 test_case 'rdma resource lists the objects of a process and of the kernel' resources
