@@ -33,6 +33,22 @@ pub(crate) struct Machine {
     memory: u32,
 }
 
+impl Machine {
+    /// QEMU's arguments for a small `/dev/pmem0`. A file on it is memory that cannot be pinned.
+    pub(crate) fn persistent_memory(self) -> Vec<String> {
+        const MEBIBYTES: u64 = 32;
+        let total = u64::from(self.memory) + MEBIBYTES;
+        vec![
+            "-m".into(),
+            format!("maxmem={total}M"),
+            "-object".into(),
+            format!("memory-backend-memfd,id=pmem,size={MEBIBYTES}M"),
+            "-device".into(),
+            "virtio-pmem-pci,memdev=pmem".into(),
+        ]
+    }
+}
+
 /// What a guest is connected to. No network device leads out of it.
 pub(crate) struct Wiring<'a> {
     pub(crate) kernel: &'a Path,

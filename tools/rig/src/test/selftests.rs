@@ -21,6 +21,8 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(600);
 pub(super) struct Selftest {
     pub(super) name: String,
     pub(super) kernels: Vec<Flavour>,
+    /// Whether it has a line `# last:`, which says why softib cannot be unloaded after it.
+    is_last: bool,
 }
 
 pub(super) fn find() -> Result<Vec<Selftest>> {
@@ -36,15 +38,17 @@ pub(super) fn find() -> Result<Vec<Selftest>> {
                 .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)),
             "selftests/{file}: a name has only letters, digits, - and _"
         );
-        let kernels = kernels(&fs::read_to_string(entry.path())?).with_context(|| {
+        let script = fs::read_to_string(entry.path())?;
+        let kernels = kernels(&script).with_context(|| {
             format!("selftests/{file} needs a line `# kernels:` with stock, debug or both")
         })?;
         tests.push(Selftest {
             name: name.into(),
             kernels,
+            is_last: script.lines().any(|line| line.starts_with("# last:")),
         });
     }
-    tests.sort_by(|a, b| a.name.cmp(&b.name));
+    tests.sort_by(|a, b| (a.is_last, &a.name).cmp(&(b.is_last, &b.name)));
     Ok(tests)
 }
 
@@ -65,10 +69,14 @@ pub(super) fn run(
     case: &str,
     tally: &mut Tally,
 ) -> Result<()> {
-    let guest = Guest::new(
+    let mut guest = Guest::new(
         &products::build(Variant::Plain(flavour), &common.build)?,
         &[],
     )?;
+    // The debug kernel has no driver for it.
+    if flavour == Flavour::Stock {
+        guest.devices = common.machine.persistent_memory();
+    }
     guest.add("case", case)?;
     let mut script = format!("export KERNEL={flavour} CASE=$(</rig/case)\n");
     for name in names {
