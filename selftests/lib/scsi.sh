@@ -19,7 +19,7 @@ create_lun() {
 remove_lun() {
 	rm "$1/lun/lun_0/disk"
 	rmdir "$1/lun/lun_0" "$1" "${1%/*}" "${1%/*/*}" $BACKSTORE ${BACKSTORE%/*}
-	rm $BACKING
+	rm "$BACKING"
 }
 
 # The guest has no SCSI disk of its own.
