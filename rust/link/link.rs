@@ -14,7 +14,7 @@ use crate::{
     credit::{blocks, DataVls},
     delay::{self, DelayLine},
     fault::{mix, Faults},
-    Counters, Discard, Settings, Status, DATA_VLS, MAX_FRAME_BYTES,
+    Counters, Discard, Recent, Settings, Status, DATA_VLS, MAX_FRAME_BYTES,
 };
 
 /// One port's working memory, about 80 KiB. Allocate it zeroed, and give it to that port alone.
@@ -84,6 +84,8 @@ pub struct Link {
     pub(crate) channel: Channel,
     pub(crate) logical: Logical,
     pub(crate) cable: Option<Settings>,
+    /// The totals when the cable's settings last changed.
+    baseline: Recent,
     /// The physical layer's count of downs, when the logical state last followed it.
     downs: u64,
     ups_and_downs: u64,
@@ -108,6 +110,7 @@ impl Link {
                 delayed: DelayLine::default(),
             },
             cable: None,
+            baseline: Recent::default(),
             downs: 0,
             ups_and_downs: 0,
             reported: PortState::Down,
@@ -121,6 +124,9 @@ impl Link {
     /// lanes make the link recover. Noise and coding change under a running link.
     pub fn plug(&mut self, now: u64, settings: &Settings, end: End) {
         let old = self.cable.replace(*settings);
+        if old != self.cable {
+            self.baseline = Recent::since(&Recent::default(), &self.counters());
+        }
         let new = settings.direction(mix(settings.impairments().seed, end as u64));
         let before = self.channel.impairments();
         let lanes_moved = (before.skew, before.dead) != (new.skew, new.dead);
@@ -270,11 +276,13 @@ impl Link {
 
     /// The states and totals together.
     pub fn status(&self) -> Status {
+        let counters = self.counters();
         Status {
             state: self.state(),
             physical: self.physical_state(),
             mode: self.mode(),
-            counters: self.counters(),
+            counters,
+            recent: Recent::since(&self.baseline, &counters),
         }
     }
 

@@ -9,7 +9,7 @@ use softib_wire::PortState;
 
 use crate::{
     text::{self, TextError},
-    Counters,
+    Counters, Recent,
 };
 
 /// A snapshot of a port, written as in `state=Active phys=LinkUp speed=fdr ... xmit_packets=7 ...`.
@@ -23,6 +23,8 @@ pub struct Status {
     pub mode: Option<Mode>,
     /// The lifetime totals.
     pub counters: Counters,
+    /// Their growth since the cable's settings last changed.
+    pub recent: Recent,
 }
 
 impl Status {
@@ -66,9 +68,10 @@ impl FromStr for Status {
     fn from_str(words: &str) -> Result<Self, TextError> {
         let (mut state, mut physical, mut counters) = (None, None, Counters::default());
         let (mut speed, mut width, mut fec) = (None, None, None);
+        let mut recent = Recent::default();
         for pair in text::pairs(words) {
             let (key, value) = pair?;
-            match (key, counters.named(key)) {
+            match (key, counters.named(key).or(recent.named(key))) {
                 (_, Some(counter)) => *counter = text::wide("count", value)?,
                 ("state", _) => state = Some(parse_state(value)?),
                 ("phys", _) => physical = Some(parse_physical(value)?),
@@ -87,6 +90,7 @@ impl FromStr for Status {
             physical: physical.ok_or_else(incomplete)?,
             mode: mode.map_err(|error| TextError::physical("status", words, error))?,
             counters,
+            recent,
         })
     }
 }
@@ -97,6 +101,7 @@ impl fmt::Display for Status {
         if let Some(mode) = self.mode {
             write!(f, " {mode}")?;
         }
-        (self.counters.iter()).try_for_each(|(name, count)| write!(f, " {name}={count}"))
+        let mut counts = self.counters.iter().chain(self.recent.iter());
+        counts.try_for_each(|(name, count)| write!(f, " {name}={count}"))
     }
 }

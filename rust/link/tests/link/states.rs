@@ -138,3 +138,18 @@ fn a_vl_that_is_not_operational_carries_nothing() {
     assert_eq!(pair.a.link.counters().xmit_discards, 2);
     assert_eq!(pair.b.link.counters().rcv_errors, 1);
 }
+
+#[test]
+fn recent_counts_start_again_when_the_cable_changes() {
+    let mut pair = Pair::active("");
+    let mut received_after = |words| {
+        pair.set(words);
+        pair.a.outbox.push_back(packet(0, 0, 100));
+        pair.settle();
+        let status = pair.b.link.status();
+        (status.counters.rcv_packets, status.recent.rcv_packets)
+    };
+    assert_eq!(received_after("ber=0"), (1, 1));
+    assert_eq!(received_after("ber=0"), (2, 2));
+    assert_eq!(received_after("ber=1e-12"), (3, 1));
+}
