@@ -49,11 +49,15 @@ pattern!(
     r"^([a-z]+)\s*=\s*(\w+)\s*(?:\((?:0x)?(\w+)\))?\s*(?:#.*)?$"
 );
 pattern!(GROUPING, r"^(chassis\s+\d|non-chassis\s+nodes|hostname:)");
+// libibmad's warnings, and libibnetdisc's errors, which start with a place in its source.
+pattern!(DIAGNOSTIC, r"^(ib(warn|debug):\s+\[\d+\]|\S+\.c:\d+;)");
 pattern!(RATE, r"^(1|2|4|8|12)x([a-z?]\S*)?$");
 pattern!(GUID_ID, r"^[sh]-([0-9a-f]{16})$");
 
 pub(super) enum Line<'a> {
     Ignored,
+    /// What `ibnetdiscover` wrote to standard error, and went on.
+    Diagnostic,
     /// The GUID of the next node, and that of its port 0.
     Guid(Guid, Option<Guid>),
     /// The GUID of the next node's system image.
@@ -148,6 +152,9 @@ impl<'a> Line<'a> {
         }
         if GROUPING.is_match(line) {
             return Ok(Self::Ignored);
+        }
+        if DIAGNOSTIC.is_match(line) {
+            return Ok(Self::Diagnostic);
         }
         let start: String = line.chars().take(60).collect();
         bail!(

@@ -19,6 +19,9 @@ use super::{
 };
 use crate::fabric::Node;
 
+const SKIPPED_DIAGNOSTIC: &str =
+    "skipped a diagnostic of ibnetdiscover, which may have missed part of the fabric";
+
 /// A port line, kept until every node is known.
 struct End<'a> {
     number: usize,
@@ -76,6 +79,7 @@ impl<'a> Reader<'a> {
     pub(super) fn line(&mut self, number: usize, text: &'a str) -> Result<()> {
         match Line::parse(text)? {
             Line::Ignored => {}
+            Line::Diagnostic => self.note(number, SKIPPED_DIAGNOSTIC.to_owned()),
             Line::Guid(node, port) => self.next_guid = Some((node, port)),
             Line::SystemGuid(guid) => self.next_system_guid = guid,
             Line::Defaults(rates) => self.default_rates = rates.or(self.default_rates),

@@ -66,6 +66,29 @@ fn reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn skips_the_diagnostics_of_ibnetdiscover_with_a_note() {
+    let clean = "Switch 2 \"s\"\n[1] \"a\"[1]\nCa 1 \"a\"\n";
+    let noisy = parse(
+        "./libibnetdisc/ibnetdisc.c:515; Query remote node (DR path 0,1,2) failed, skipping port\n\
+         Switch 2 \"s\"\n\
+         ibwarn: [88] _do_madrpc: recv failed: Connection timed out\n\
+         [1] \"a\"[1]\nCa 1 \"a\"\n",
+    );
+    let note = "line 1 and 1 more: skipped a diagnostic of ibnetdiscover, \
+                which may have missed part of the fabric";
+    let notes = vec![note.to_owned()];
+    assert_eq!(
+        noisy,
+        Topology {
+            notes,
+            ..parse(clean)
+        }
+    );
+    let fatal = format!("{clean}ibnetdiscover: iberror: failed: discover failed");
+    assert!(Topology::parse(fatal.as_bytes()).is_err());
+}
+
+#[test]
 fn reads_ibsim_files_and_cable_settings() {
     let topology = parse(
         "Hca 2 \"a\"\n[1] \"s\"[1] w=1 s=3\n[2]\n\n\
