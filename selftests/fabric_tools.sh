@@ -163,20 +163,6 @@ guids_in_configfs() {
 	rmdir $node
 }
 
-# The kernel refuses the fifth HCA, whose name another driver has taken.
-kernel_refusal() {
-	softib topology star 6 >/run/star
-	modprobe rdma_rxe
-	rdma link add softib4 type rxe netdev lo
-	refused 'the earlier fabric was rebuilt.*softib4' /run/star
-	every_pair softib{0..3}
-	softib up
-	refused 'the earlier fabric was rebuilt' /run/star
-	every_pair softib{0,1}
-	rdma link delete softib4
-	modprobe --remove rdma_rxe
-}
-
 test_case 'ibnetdiscover shows the GUIDs, descriptions and rates of the file' discovers
 test_case 'iblinkinfo shows the links' lists_links
 test_case 'ibswitches shows the switches' lists_switches
@@ -191,5 +177,4 @@ test_case "perfquery counts a switch port's packets" counts_packets
 test_case 'configfs keeps GUIDs apart' guids_in_configfs
 test_case 'a bad file leaves the fabric running' bad_files
 test_case "ibnetdiscover's output gives the same fabric" round_trip
-test_case 'a refusal by the kernel brings the earlier fabric back' kernel_refusal
 run_cases

@@ -100,15 +100,19 @@ fec_mode() {
 	done
 }
 
-# This comes first, as the rates are of all that the ports have carried. About 1000 bits are flipped.
+# The clean traffic must not dilute the recent rates. About 1000 bits are flipped.
 error_rates() {
-	set_cable --ber 5e-5
+	set_cable
+	move rc 256
+	echo 'softib0:1 ber=5e-5' >$CONFIG/cable
 	move rc 256
 	prints '^softib1:1 +Active +LinkUp +2 +4X FDR fire +softib0:1 +ber=5e-5$' softib status
+	prints '^softib1:1( +[0-9]+){5} +[45]\.[0-9]e-5 ' softib status
 	softib status --json | tee /dev/stderr | jq -e '.ports[] | select(.name == "softib1:1") |
 		.state == "Active" and .width == 4 and .cable.ber == 5e-5 and
-		(.pre_fec_bit_error_rate | . > 4e-5 and . < 6e-5) and
-		(.post_fec_block_error_rate | . > 2e-3 and . < 1e-2)'
+		.pre_fec_bit_error_rate < 3e-5 and
+		(.recent.pre_fec_bit_error_rate | . > 4e-5 and . < 6e-5) and
+		(.recent.post_fec_block_error_rate | . > 2e-3 and . < 1e-2)'
 }
 
 test_case 'status shows the error rates before and after FEC' error_rates

@@ -48,7 +48,8 @@ link_up_enables() {
 	prints 'Physical state: Disabled' ibstat softib1
 	prints 'Physical state: Polling' ibstat softib0
 	fails 'softib1:1 is disabled; run .softib link up' softib doctor
-	fails 'softib1:1 is disabled' softib link set softib0:1 --ber 0
+	fails 'softib1:1 is disabled' softib link set softib0:1 --seed 77
+	if grep seed=77 $STATUS; then fail 'the refused setting was applied'; fi
 	softib link up softib0:1
 	move rc 4
 }
@@ -93,6 +94,13 @@ loses_lock() {
 	comes_back_as "speed=$1 width=4 fec=$2 "
 }
 
+# No link could train through this noise.
+noise_follows_the_mode() {
+	set_cable
+	softib link set softib0:1 --fec none --ber 0.2
+	prints '^cable softib0:1 .* fec=none .* ber=2e-1 ' cat $STATUS
+}
+
 ideal() {
 	set_cable --ber 1e-4 --coding off
 	counts softib0:1 xmit_bits -eq 0 counts softib1:1 rcv_errors -eq 0 move "$1" 32
@@ -123,6 +131,7 @@ for coding in qdr/none fdr/none fdr/fire edr/rs528; do
 	test_case "$speed, FEC $fec: heavy noise takes the link down until it ends" \
 		loses_lock "$speed" "$fec"
 done
+test_case 'a new mode trains before its noise is added' noise_follows_the_mode
 test_case 'a dead lane trains 4X down to 1X' narrows 4 0 1
 test_case 'a dead lane trains 12X down to 8X' narrows 12 5 8
 for transport in rc xrc; do

@@ -43,15 +43,22 @@ outlives_the_link() {
 	expect_ports 'state=Active .* fec=fire '
 }
 
+# interrupted PREFIX: with `-`, the signal goes to the whole process group, as Ctrl-C does.
 interrupted() {
 	local before status=0
 	set_cable
 	before=$(cable_settings)
-	softib sweep --fec none --duration 0.5 &
-	wait_for grep -q '^cable softib0:1 .* ber=[1-9]' $STATUS
-	kill -INT $!
+	rm -f sweep.{csv,svg}
+	setsid env --default-signal softib sweep --fec none --ber "1e-6$(printf ',1e-5%.0s' {1..999})" \
+		--duration 0.25 >printed 2>&1 &
+	wait_for grep -q '^cable softib0:1 .* ber=1e-5' $STATUS
+	kill -INT -- "$1$!"
 	wait $! || status=$?
 	((status == 1)) || fail "the sweep ended with status $status"
+	prints '^softib: stopped after [1-9][0-9]* of 1000 points: interrupted$' cat printed
+	prints '^none +1e-6 ' cat printed
+	prints '^none,1e-6,' cat sweep.csv
+	prints '<circle' cat sweep.svg
 	[ "$(cable_settings)" == "$before" ] || fail "the cable is now $(cable_settings)"
 	if pgrep ib_write_bw; then fail 'the sweep left its traffic running'; fi
 }
@@ -59,5 +66,6 @@ interrupted() {
 limit=120
 test_case 'a sweep of each FEC agrees with theory' sweeps
 test_case 'a sweep goes on after noise that takes the link down' outlives_the_link
-test_case 'an interrupted sweep restores the cable' interrupted
+test_case 'an interrupted sweep restores the cable and keeps its points' interrupted ''
+test_case 'so does one that Ctrl-C stops together with perftest' interrupted -
 run_cases

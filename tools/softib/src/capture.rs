@@ -17,7 +17,10 @@ use nix::time::{clock_gettime, ClockId};
 use signal_hook::iterator::Signals;
 use softib_link::{capture::Tap, PortName};
 
-use crate::{fabric::Fabric, process};
+use crate::{
+    fabric::{Fabric, GivenPort},
+    process,
+};
 use output::Output;
 
 const DEVICE: &str = "/dev/softib-capture";
@@ -26,7 +29,7 @@ const BUFFER_BYTES: usize = 1 << 20;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The port, such as softib0:1
-    port: PortName,
+    port: GivenPort,
     /// Where to write, or - for standard output
     #[arg(short, long, value_name = "FILE")]
     write: PathBuf,
@@ -36,8 +39,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let (port, tap) = (args.port, args.lane.map_or(Tap::Packets, Tap::Lane));
     let fabric = Fabric::read()?;
+    let port = fabric.find_port(&args.port)?.name;
+    let tap = args.lane.map_or(Tap::Packets, Tap::Lane);
     if let Tap::Lane(lane) = tap {
         let settings = fabric.cable(port)?.settings;
         let lanes = settings.mode().width().lanes();

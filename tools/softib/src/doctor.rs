@@ -12,6 +12,7 @@ use nix::{
 use softib_link::Settings;
 
 use crate::{
+    devices,
     fabric::{Fabric, Port},
     kernel, manager, output, process,
 };
@@ -24,7 +25,7 @@ pub(crate) fn run() -> Result<()> {
     let root = Uid::effective().is_root();
     let no_modules = (kernel::MODULES.iter().any(|it| !kernel::is_loaded(it)))
         .then_some("this needs the modules");
-    let no_hca = (provider::hcas().is_empty()).then_some("this needs an HCA");
+    let no_hca = (devices::ours().is_empty()).then_some("this needs an HCA");
     let no_status = no_modules.or((!root).then_some("only root can check this"));
     let no_limit = root.then_some("root has no limit, so check this as the user");
     // Each with what keeps it from running.
@@ -66,7 +67,7 @@ fn cables() -> Result<()> {
     let fabric = Fabric::read()?;
     ensure!(
         fabric.cables().next().is_some(),
-        "there is no cable; run `softib up`"
+        "there is no cable; run `softib down && softib up` to start again from the built-in pair"
     );
     let down = fabric.cables().filter(|(port, _)| !port.is_trained());
     let reasons: Vec<_> = down.map(|(port, _)| fabric.explain(port)).collect();
@@ -84,7 +85,7 @@ fn subnet_manager() -> Result<()> {
         let is_local = subnet.iter().all(|port| fabric.peer(port).is_some());
         let name = subnet[0].name;
         ensure!(
-            !is_local || manager::runs_in(&subnet),
+            !is_local || manager::runs_in(&fabric, &subnet),
             "none runs for {name}; run `softib up`"
         );
     }

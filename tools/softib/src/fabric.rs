@@ -3,7 +3,9 @@
 //! The running fabric, as the module's status file describes it.
 
 mod explain;
+mod given;
 mod node;
+mod planned;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +15,8 @@ use softib_mgmt::{Guids, Kind};
 use softib_phy::PhysicalState;
 use softib_wire::{Guid, PortState};
 
-use crate::kernel;
+use crate::{devices, kernel};
+pub(crate) use given::GivenPort;
 pub(crate) use node::Node;
 
 pub(crate) struct Port {
@@ -52,12 +55,17 @@ pub(crate) struct Fabric {
     /// HCAs first, each kind in the order of its names' numbers.
     pub(crate) nodes: Vec<Node>,
     ports: BTreeMap<PortName, Port>,
+    /// The names of the HCAs' RDMA devices, by those of their nodes.
+    devices: BTreeMap<String, String>,
 }
 
 impl Fabric {
     pub(crate) fn read() -> Result<Self> {
         kernel::attach()?;
-        Self::parse(&kernel::status()?)
+        let (mut fabric, mut ours) = (Self::parse(&kernel::status()?)?, devices::ours());
+        let named = |node: &Node| Some((node.name.clone(), ours.remove(&node.guids.node)?));
+        fabric.devices = fabric.nodes.iter().filter_map(named).collect();
+        Ok(fabric)
     }
 
     fn parse(status: &str) -> Result<Self> {
@@ -66,10 +74,12 @@ impl Fabric {
             let context = || format!("the module may be of another version: it says {line:?}");
             fabric.add(line).with_context(context)?;
         }
-        fabric
-            .nodes
-            .sort_by_cached_key(|it| (it.kind, it.name.len(), it.name.clone()));
+        fabric.sort_nodes();
         Ok(fabric)
+    }
+
+    fn sort_nodes(&mut self) {
+        (self.nodes).sort_by_cached_key(|it| (it.kind, it.name.len(), it.name.clone()));
     }
 
     fn add(&mut self, line: &str) -> Result<()> {
@@ -107,6 +117,18 @@ impl Fabric {
         Ok(())
     }
 
+    /// The name of a node's RDMA device, if it has one in this network namespace.
+    pub(crate) fn device(&self, node: &str) -> Option<&str> {
+        self.devices.get(node).map(String::as_str)
+    }
+
+    /// Each HCA whose device has another name, and that name.
+    pub(crate) fn renamed(&self) -> impl Iterator<Item = [&str; 2]> {
+        let names = self.nodes.iter().map(|node| &*node.name);
+        let pairs = names.filter_map(|node| Some([node, self.device(node)?]));
+        pairs.filter(|[node, device]| node != device)
+    }
+
     pub(crate) fn port(&self, name: PortName) -> Result<&Port> {
         let port = self.ports.get(&name);
         port.with_context(|| format!("there is no port {name}: `softib status` lists the ports"))
@@ -140,6 +162,10 @@ impl Fabric {
     /// Every port, in the order of the nodes.
     pub(crate) fn ports(&self) -> impl Iterator<Item = &Port> {
         self.nodes.iter().flat_map(|node| self.ports_of(&node.name))
+    }
+
+    pub(crate) fn hca_ports(&self) -> impl Iterator<Item = &Port> {
+        self.ports().filter(|port| port.kind == Kind::Hca)
     }
 
     /// Each cable once, with the port that it starts from.

@@ -3,9 +3,12 @@
 //! `softib fault`.
 
 use anyhow::{ensure, Result};
-use softib_link::{fault, PortName, Rule};
+use softib_link::{fault, Rule};
 
-use crate::{fabric::Fabric, kernel, words};
+use crate::{
+    fabric::{Fabric, GivenPort},
+    kernel, lock, words,
+};
 
 words::options!(RuleOptions {
     /// Choose only the Nth packet that matches
@@ -35,7 +38,7 @@ pub(crate) enum Command {
     #[command(verbatim_doc_comment)]
     Add {
         /// The sending port, such as softib0:1
-        port: PortName,
+        port: GivenPort,
         /// What to do: drop, corrupt (flip one bit), duplicate or delay
         action: String,
         #[command(flatten)]
@@ -44,12 +47,14 @@ pub(crate) enum Command {
     /// Remove a port's rules
     Clear {
         /// The port [default: every port]
-        port: Option<PortName>,
+        port: Option<GivenPort>,
     },
 }
 
 impl Command {
     pub(crate) fn run(&self) -> Result<()> {
+        let _lock = lock::take()?;
+        let fabric = Fabric::read()?;
         match self {
             Self::Add {
                 port,
@@ -58,14 +63,13 @@ impl Command {
             } => {
                 let action = words::join(&[("action", &Some(action.clone()))])?;
                 let rule: Rule = format!("{action} {}", options.words()?).parse()?;
-                let rules = Fabric::read()?.port(*port)?.faults.len();
-                ensure!(rules < fault::MAX_RULES, fault::TooManyRules);
-                kernel::set("fault", format!("{port} {rule}"))
+                let port = fabric.find_port(port)?;
+                ensure!(port.faults.len() < fault::MAX_RULES, fault::TooManyRules);
+                kernel::set("fault", format!("{} {rule}", port.name))
             }
             Self::Clear { port } => {
-                let fabric = Fabric::read()?;
                 let ports = match port {
-                    Some(port) => vec![fabric.port(*port)?],
+                    Some(port) => vec![fabric.find_port(port)?],
                     None => fabric.ports().filter(|it| !it.faults.is_empty()).collect(),
                 };
                 ports

@@ -5,10 +5,14 @@
 use std::{collections::HashMap, fs, net::Ipv4Addr, time::Duration};
 
 use anyhow::{ensure, Context, Result};
+use softib_link::PortName;
 use softib_mgmt::Kind;
 use softib_wire::Guid;
 
 use crate::{fabric::Fabric, kernel, output, process};
+
+pub(crate) const MODULE: &str = "ib_ipoib";
+const DEFAULT_FIRST: Ipv4Addr = Ipv4Addr::new(10, 73, 0, 1);
 
 /// Let interfaces of one machine find each other over the cable, each answering for itself alone.
 const SYSCTLS: [(&str, &str); 3] = [
@@ -17,26 +21,84 @@ const SYSCTLS: [(&str, &str); 3] = [
     ("rp_filter", "0"),
 ];
 
+#[derive(clap::Args)]
+#[group(id = "ipoib_options")]
+pub(crate) struct Args {
+    /// Give the ports' IPoIB interfaces consecutive addresses in a /16, from 10.73.0.1 or FIRST
+    #[arg(long, value_name = "FIRST", num_args = 0..=1, require_equals = true)]
+    #[arg(value_parser = first_address)]
+    ipoib: Option<Option<Ipv4Addr>>,
+    /// Like --ipoib, but bring up only these HCAs' interfaces, such as softib0,softib5
+    #[arg(long, value_name = "HCAS", value_delimiter = ',')]
+    ipoib_on: Vec<String>,
+}
+
+impl Args {
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.ipoib.is_some() || !self.ipoib_on.is_empty()
+    }
+
+    /// The chosen ports of `fabric`. Each has the address that it would have if all were chosen.
+    pub(crate) fn addresses(&self, fabric: &Fabric) -> Result<Vec<(PortName, Ipv4Addr)>> {
+        let mut hcas = Vec::new();
+        for name in &self.ipoib_on {
+            let hca = fabric.find_node(name).filter(|it| it.kind == Kind::Hca);
+            hcas.push(
+                &*hca
+                    .with_context(|| format!("the fabric has no HCA {name:?}"))?
+                    .name,
+            );
+        }
+        let is_chosen = |node: &str| hcas.contains(&node) || hcas.is_empty();
+        let first = self.ipoib.flatten().unwrap_or(DEFAULT_FIRST);
+        let ports = (first.to_bits()..).zip(fabric.hca_ports().map(|port| port.name));
+        let chosen = ports.filter(|(_, port)| is_chosen(port.node()));
+        let checked = chosen.map(|(bits, port)| {
+            let address = Ipv4Addr::from_bits(bits);
+            ensure!(
+                is_host(&address) && address.octets()[..2] == first.octets()[..2],
+                "the /16 of {first} has no address left for {port}: start at a lower one"
+            );
+            Ok((port, address))
+        });
+        checked.collect()
+    }
+}
+
+fn is_host(address: &Ipv4Addr) -> bool {
+    !matches!(
+        address.octets(),
+        [0 | 127 | 224.., ..] | [.., 0, 0] | [.., 255, 255]
+    )
+}
+
 /// Reads the first port's address from the command line.
-pub(crate) fn first_address(text: &str) -> Result<Ipv4Addr, &'static str> {
-    let is_host = |address: &Ipv4Addr| {
-        !matches!(
-            address.octets(),
-            [0 | 127 | 224.., ..] | [.., 0, 0] | [.., 255, 255]
-        )
-    };
+fn first_address(text: &str) -> Result<Ipv4Addr, &'static str> {
     let address = text.parse().ok().filter(is_host);
     address.ok_or("expected the IPv4 address of a host in a /16, such as 10.73.0.1")
 }
 
-pub(crate) fn configure(fabric: &Fabric, first: Ipv4Addr, limit: Duration) -> Result<()> {
-    kernel::load(&["ib_ipoib"])?;
+pub(crate) fn configure(
+    fabric: &Fabric,
+    addresses: &[(PortName, Ipv4Addr)],
+    limit: Duration,
+) -> Result<()> {
+    kernel::load(&[MODULE])?;
     let interfaces = interfaces()?;
-    let mut joining = Vec::new();
-    for (index, port) in (0..).zip(fabric.ports().filter(|port| port.kind == Kind::Hca)) {
-        let address = Ipv4Addr::from(u32::from(first).wrapping_add(index));
+    let mut found = Vec::new();
+    for &(port, address) in addresses {
+        let port = fabric.port(port)?;
         let name = interfaces.get(&port.guid);
-        let name = name.with_context(|| format!("{} has no IPoIB interface", port.name))?;
+        let name = name.with_context(|| {
+            format!(
+                "{} has no IPoIB interface in this network namespace",
+                port.name
+            )
+        })?;
+        found.push((port, name, address));
+    }
+    let mut joining = Vec::new();
+    for (port, name, address) in found {
         for (key, value) in SYSCTLS {
             let path = format!("/proc/sys/net/ipv4/conf/{name}/{key}");
             fs::write(&path, value).with_context(|| format!("cannot write {path}"))?;
@@ -56,6 +118,7 @@ pub(crate) fn configure(fabric: &Fabric, first: Ipv4Addr, limit: Duration) -> Re
         fs::read(format!("/sys/class/net/{name}/carrier")).is_ok_and(|it| it == b"1\n")
     };
     let joined = process::poll(limit, || {
+        process::check_interrupt()?;
         joining.retain(|name| !has_carrier(name));
         Ok(joining.is_empty())
     })?;

@@ -2,7 +2,7 @@
 
 //! The module, and its files in configfs and debugfs.
 
-use std::{fs, io, path::Path};
+use std::{fs, io, path::Path, time::Duration};
 
 use anyhow::{ensure, Context, Result};
 use nix::{
@@ -14,6 +14,7 @@ use crate::{fabric::Node, process};
 
 const CONFIG: &str = "/sys/kernel/config/softib";
 const STATUS: &str = "/sys/kernel/debug/softib/status";
+const RELEASE_LIMIT: Duration = Duration::from_secs(5);
 
 /// softib, and the modules through which programs reach an RDMA device.
 pub(crate) const MODULES: [&str; 4] = ["softib", "ib_uverbs", "ib_umad", "rdma_ucm"];
@@ -49,12 +50,28 @@ pub(crate) fn load(modules: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// Unloads softib, unless it is built into the kernel.
-pub(crate) fn unload() -> Result<()> {
-    if Path::new("/sys/module/softib/initstate").exists() {
-        process::run("rmmod", &["softib"])?;
+/// Unloads a module, unless it is not loaded or is built into the kernel.
+pub(crate) fn unload(module: &str) -> Result<()> {
+    let users = Path::new("/sys/module").join(module).join("refcnt");
+    if !users.exists() {
+        return Ok(());
     }
-    Ok(())
+    // A capture holds softib until it has seen its port go. If a user stays, rmmod says so.
+    process::poll(RELEASE_LIMIT, || Ok(fs::read(&users)? == b"0\n"))?;
+    process::run("rmmod", &[module]).map(drop)
+}
+
+/// A numeric parameter of a module: the one in force, or else any that modprobe would give it.
+/// Fails if the module is neither loaded nor installed.
+pub(crate) fn parameter(module: &str, name: &str) -> Result<Option<usize>> {
+    if is_loaded(module) {
+        let value = fs::read_to_string(format!("/sys/module/{module}/parameters/{name}"));
+        return Ok(value.ok().and_then(|it| it.trim().parse().ok()));
+    }
+    let commands = process::run("modprobe", &["--show-depends", module])
+        .with_context(|| format!("{module} is not installed for the running kernel"))?;
+    let mut words = commands.split_whitespace().rev();
+    Ok(words.find_map(|word| word.strip_prefix(name)?.strip_prefix('=')?.parse().ok()))
 }
 
 /// Makes sure that the module's files can be reached.

@@ -4,13 +4,13 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{ensure, Result};
+use anyhow::{bail, ensure, Result};
 use softib_link::{PortName, Settings};
 use softib_phy::Ber;
 
 use crate::{
-    fabric::{Fabric, Port},
-    kernel,
+    fabric::{Fabric, GivenPort, Port},
+    kernel, lock,
     manager::{self, Manager},
     output, process, words,
 };
@@ -44,7 +44,7 @@ words::options!(CableOptions {
 #[derive(clap::Args)]
 pub(crate) struct Target {
     /// Either end of the cable, such as softib0:1
-    port: PortName,
+    port: GivenPort,
     /// How long to wait for the link
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = process::seconds, allow_hyphen_values = true)]
     timeout: Duration,
@@ -56,6 +56,7 @@ pub(crate) enum Command {
     ///
     /// Settings that are not given stay. A new speed, width or FEC retrains the link. The command
     /// returns when both ends are Active, or at Init if no subnet manager can reach them.
+    /// Noise is held back while the link retrains for a new mode.
     ///
     /// Example: softib link set softib0:1 --speed edr --ber 1e-6
     #[command(verbatim_doc_comment)]
@@ -68,7 +69,7 @@ pub(crate) enum Command {
     /// Pull the cable, which keeps its settings
     Down {
         /// Either end of the cable, such as softib0:1
-        port: PortName,
+        port: GivenPort,
     },
     /// Plug the cable in again, enable its ports, and wait until the link is back
     Up(Target),
@@ -76,6 +77,9 @@ pub(crate) enum Command {
 
 impl Command {
     pub(crate) fn run(&self) -> Result<()> {
+        let _lock = lock::take()?;
+        process::catch_interrupts()?;
+        let fabric = Fabric::read()?;
         match self {
             Self::Set { target, options } => {
                 let words = options.words()?;
@@ -83,12 +87,16 @@ impl Command {
                     !words.is_empty(),
                     "nothing to set: see `softib link set --help`"
                 );
-                note_idle_noise(&change(target.port, &words, target.timeout)?);
+                let port = fabric.find_port(&target.port)?;
+                note_idle_noise(&change(port.name, &words, target.timeout)?);
             }
-            Self::Down { port } => _ = change(*port, "plugged=off", Duration::ZERO)?,
+            Self::Down { port } => {
+                change(fabric.find_port(port)?.name, "plugged=off", Duration::ZERO)?;
+            }
             Self::Up(target) => {
-                enable(target.port)?;
-                change(target.port, "plugged=on", target.timeout)?;
+                let port = fabric.find_port(&target.port)?;
+                enable(&fabric, port)?;
+                change(port.name, "plugged=on", target.timeout)?;
             }
         }
         Ok(())
@@ -108,25 +116,37 @@ fn note_idle_noise(settings: &Settings) {
 }
 
 /// Enables those ends of a port's cable that a management packet has disabled.
-fn enable(name: PortName) -> Result<()> {
-    let fabric = Fabric::read()?;
-    fabric.cable(name)?;
-    let ends = fabric.ends(fabric.port(name)?);
-    let mut disabled = ends.filter(|end| end.is_disabled());
+fn enable(fabric: &Fabric, port: &Port) -> Result<()> {
+    fabric.cable(port.name)?;
+    let mut disabled = fabric.ends(port).filter(|end| end.is_disabled());
     disabled.try_for_each(|end| kernel::set("reset", end.name))
 }
 
 /// Applies `words` to a port's cable and, if that is plugged in, waits for the link.
-pub(crate) fn change(port: PortName, words: &str, limit: Duration) -> Result<Settings> {
+pub(crate) fn change(name: PortName, words: &str, limit: Duration) -> Result<Settings> {
     let fabric = Fabric::read()?;
-    let settings = fabric.cable(port)?.settings.updated(words)?;
-    // Nothing else shows that another machine runs a subnet manager.
-    let remote_sm = fabric.leaves_machine() && fabric.port(port)?.lid != 0;
-    kernel::set("cable", format!("{port} {words}"))?;
-    if settings.plugged() {
-        wait(port, remote_sm, limit)?;
+    let (port, old) = (fabric.port(name)?, fabric.cable(name)?.settings);
+    let new = old.updated(words)?;
+    let set = |words: &str| kernel::set("cable", format!("{name} {words}"));
+    if !new.plugged() {
+        return set(words).and(Ok(new));
     }
-    Ok(settings)
+    if let Some(end) = fabric.ends(port).find(|end| end.is_disabled()) {
+        bail!("{} is disabled; run `softib link up {name}`", end.name);
+    }
+    // Nothing else shows that another machine runs a subnet manager.
+    let remote_sm = fabric.leaves_machine() && port.lid != 0;
+    let ber = new.impairments().ber;
+    if new.mode() == old.mode() || ber == Ber::ZERO {
+        set(words)?;
+        wait(name, remote_sm, limit)?;
+    } else {
+        // A subnet manager can need many sweeps to configure a port through heavy noise.
+        set(&new.updated("ber=0")?.to_string())?;
+        let waited = wait(name, remote_sm, limit);
+        set(&format!("ber={ber}")).and(waited)?;
+    }
+    Ok(new)
 }
 
 /// Waits until both ends are Active or, with no subnet manager in reach, at Init.
@@ -134,13 +154,9 @@ fn wait(name: PortName, remote_sm: bool, limit: Duration) -> Result<()> {
     let mut fabric = Fabric::default();
     let mut swept: Option<Instant> = None;
     let is_back = process::poll(limit, || {
+        process::check_interrupt()?;
         fabric = Fabric::read()?;
         let port = fabric.port(name)?;
-        ensure!(
-            !fabric.ends(port).any(Port::is_disabled),
-            "the cable was changed, but {}",
-            fabric.explain(port)
-        );
         if !fabric.ends(port).all(Port::is_trained) {
             return Ok(false);
         }
@@ -149,7 +165,7 @@ fn wait(name: PortName, remote_sm: bool, limit: Duration) -> Result<()> {
             .iter()
             .find(|it| it.iter().any(|it| it.name == name));
         let active = fabric.ends(port).all(Port::is_active);
-        if active || !(remote_sm || subnet.is_some_and(|it| manager::runs_in(it))) {
+        if active || !(remote_sm || subnet.is_some_and(|it| manager::runs_in(&fabric, it))) {
             return Ok(true);
         }
         if swept.is_none_or(|at| at.elapsed() >= SWEEP_INTERVAL) {

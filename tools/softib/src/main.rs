@@ -6,13 +6,16 @@
 //! modprobe, opensm, ip and perftest. Its own state is in `/run/softib`.
 
 mod capture;
+mod devices;
 mod doctor;
+mod down;
 mod fabric;
 mod fault;
 mod ipoib;
 mod ivshmem;
 mod kernel;
 mod link;
+mod lock;
 mod manager;
 mod manual;
 mod output;
@@ -34,17 +37,19 @@ use clap::Parser;
 /// opensm and the InfiniBand diagnostics use it as they would hardware. Packets cross each cable
 /// as coded lane bits, to which you can add noise and faults.
 ///
-/// A port is named NODE:NUMBER, as in softib0:1. Every command but topology, ivshmem-server,
-/// doctor and manual needs root. The exit status is 0 for success, 1 for a failure and 2 for a bad
-/// command line.
+/// A port is named NODE:NUMBER, as in softib0:1. A renamed HCA also goes by its device's name.
+/// Every command but topology, ivshmem-server, doctor and manual needs root, and those that change
+/// the fabric wait for each other. The exit status is 0 for success, 1 for a failure and 2 for a
+/// bad command line.
 #[derive(Parser)]
 #[command(version, verbatim_doc_comment)]
 enum Command {
     /// Load the modules, build the fabric, start opensm and wait for Active
     ///
-    /// Each subnet that has no manager gets an opensm, with its log in /run/softib/PORT/. A
-    /// running fabric that has the file's nodes and cables is kept, and its cables get the file's
-    /// settings. Any other is replaced.
+    /// Without a file, the running fabric is kept, and so is its opensm unless options are given.
+    /// A running fabric that has the file's nodes and cables is kept, and its cables get the file's
+    /// settings. Any other is replaced. Each subnet that has no manager gets an opensm, with its
+    /// log in /run/softib/PORT/. If the command fails, what ran before it runs afterwards.
     ///
     /// Example: softib up cluster.topology --ipoib -- -R ftree
     #[command(verbatim_doc_comment)]
@@ -58,7 +63,8 @@ enum Command {
     ///
     /// The first table has each port's states, LID, trained mode and peer, and the settings in
     /// which its cable is not the default. The second has totals since the node was made, which
-    /// perfquery does not clear. Fault rules, if there are any, come last.
+    /// perfquery does not clear, and error rates since the cable last changed. Renamed devices and
+    /// fault rules, if there are any, come last.
     #[command(verbatim_doc_comment)]
     Status(status::Args),
     /// Change, pull or replug a cable
@@ -79,7 +85,7 @@ enum Command {
     ///
     /// It sends 4 KiB UC writes with perftest's ib_write_bw, prints the results beside the theory,
     /// writes them as a table and a plot, and restores the cable. Nothing else should use the
-    /// cable meanwhile.
+    /// cable meanwhile. Ctrl-C stops it, and keeps the points that were measured.
     ///
     /// Example: softib sweep --fec none,fire --ber 1e-6,1e-5,1e-4 --duration 2
     #[command(verbatim_doc_comment)]
@@ -111,8 +117,8 @@ enum Command {
 impl Command {
     fn run(self) -> Result<()> {
         match self {
-            Self::Up(args) => up::up(&args),
-            Self::Down => up::down(),
+            Self::Up(args) => up::run(&args),
+            Self::Down => down::run(),
             Self::Status(args) => status::run(&args),
             Self::Link(command) => command.run(),
             Self::Fault(command) => command.run(),

@@ -3,9 +3,13 @@
 //! Other programs, signals and waiting.
 
 use std::{
+    env,
     ffi::c_int,
     process::Command,
-    sync::{atomic::AtomicBool, Arc},
+    sync::{
+        atomic::{AtomicBool, Ordering},
+        Arc, LazyLock,
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -17,6 +21,18 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 pub(crate) const INTERRUPTS: [c_int; 2] = [SIGINT, SIGTERM];
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// Fails unless a program that will be needed later is on the `PATH`.
+pub(crate) fn require(program: &str, package: &str) -> Result<()> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    ensure!(
+        env::split_paths(&path).any(|folder| folder.join(program).is_file()),
+        "cannot find {program}: install {package}"
+    );
+    Ok(())
+}
 
 /// Runs a program to its end, and returns what it printed. A failure carries its message.
 pub(crate) fn run(program: &str, args: &[&str]) -> Result<String> {
@@ -48,13 +64,18 @@ pub(crate) fn poll(limit: Duration, mut is_done: impl FnMut() -> Result<bool>) -
     }
 }
 
-/// A flag that SIGINT and SIGTERM set from now on, instead of ending the process.
-pub(crate) fn catch_interrupts() -> Result<Arc<AtomicBool>> {
-    let flag = Arc::new(AtomicBool::new(false));
+/// From now on, SIGINT and SIGTERM fail [`check_interrupt`] instead of ending the process.
+pub(crate) fn catch_interrupts() -> Result<()> {
     for signal in INTERRUPTS {
-        signal_hook::flag::register(signal, Arc::clone(&flag))?;
+        signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED))?;
     }
-    Ok(flag)
+    Ok(())
+}
+
+/// Fails once for an interrupt, so that the clean-up can run until there is another.
+pub(crate) fn check_interrupt() -> Result<()> {
+    ensure!(!INTERRUPTED.swap(false, Ordering::Relaxed), "interrupted");
+    Ok(())
 }
 
 /// Reads a positive number of seconds from the command line.

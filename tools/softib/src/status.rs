@@ -6,7 +6,7 @@ mod graph;
 mod json;
 
 use anyhow::Result;
-use softib_link::Settings;
+use softib_link::{Recent, Settings, Status};
 use softib_mgmt::Kind;
 use softib_phy::Mode;
 
@@ -34,7 +34,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     })
 }
 
-/// The error rates of all that a port has received.
+/// The error rates of what a port has received.
 struct Rates {
     bits_before_fec: Option<f64>,
     blocks_after_fec: Option<f64>,
@@ -42,10 +42,22 @@ struct Rates {
 }
 
 impl Rates {
-    fn of(fabric: &Fabric, port: &Port) -> Self {
-        let ours = &port.status.counters;
+    /// Since the cable's settings last changed.
+    fn recent(fabric: &Fabric, port: &Port) -> Self {
+        Self::over(fabric, port, |status| status.recent)
+    }
+
+    /// Since the node was made.
+    fn lifetime(fabric: &Fabric, port: &Port) -> Self {
+        Self::over(fabric, port, |status| {
+            Recent::since(&Recent::default(), &status.counters)
+        })
+    }
+
+    fn over(fabric: &Fabric, port: &Port, counts: fn(&Status) -> Recent) -> Self {
+        let ours = counts(&port.status);
         Self {
-            bits_before_fec: match fabric.peer(port).map(|peer| &peer.status.counters) {
+            bits_before_fec: match fabric.peer(port).map(|peer| counts(&peer.status)) {
                 Some(theirs) => ratio(theirs.flipped_bits, theirs.xmit_bits),
                 None => ratio(ours.corrected_bits, ours.rcv_bits).filter(|_| ours.fec_blocks > 0),
             },
@@ -88,7 +100,8 @@ fn to_tables(fabric: &Fabric) -> String {
     let is_shown = |port: &&Port| port.kind == Kind::Hca || port.cable.is_some();
     let shown = Vec::from_iter(fabric.ports().filter(is_shown));
     let tables = [states(&shown), counts(fabric, &shown)];
-    Vec::from_iter(tables.into_iter().chain(faults(fabric))).join("\n\n")
+    let optional = [renamed(fabric), faults(fabric)].into_iter().flatten();
+    Vec::from_iter(tables.into_iter().chain(optional)).join("\n\n")
 }
 
 fn states(ports: &[&Port]) -> String {
@@ -119,7 +132,7 @@ fn counts(fabric: &Fabric, ports: &[&Port]) -> String {
         "POST-FEC BLER",
     ];
     let rows = ports.iter().map(|port| {
-        let (counters, rates) = (&port.status.counters, Rates::of(fabric, port));
+        let (counters, rates) = (&port.status.counters, Rates::recent(fabric, port));
         [
             port.name.to_string(),
             counters.xmit_packets.to_string(),
@@ -132,6 +145,13 @@ fn counts(fabric: &Fabric, ports: &[&Port]) -> String {
         ]
     });
     table(header, rows)
+}
+
+fn renamed(fabric: &Fabric) -> Option<String> {
+    let rows = fabric.renamed().map(|it| it.map(str::to_owned));
+    let mut rows = rows.peekable();
+    rows.peek()?;
+    Some(table(["NODE", "DEVICE"], rows))
 }
 
 fn faults(fabric: &Fabric) -> Option<String> {
@@ -156,7 +176,7 @@ mod tests {
         let rows = rows.map(|row| Vec::from_iter(row.split_whitespace()).join(" "));
         let want = [
             "softib2:1 Active LinkUp 1 4X FDR fire switch0:1 ber=2e-6",
-            "softib2:1 0 99 1 18 1 2.0e-6 2.5e-4",
+            "softib2:1 0 99 1 18 1 4.0e-6 5.0e-4",
             "softib2:1 action=drop nth=3",
         ];
         assert_eq!(Vec::from_iter(rows), want);

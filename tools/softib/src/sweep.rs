@@ -3,29 +3,26 @@
 //! `softib sweep`: packet loss and goodput against bit-error rate, measured through the kernel.
 
 mod plot;
+mod results;
 mod theory;
 mod traffic;
 
-use std::{
-    fs::{self, File},
-    path::{Path, PathBuf},
-    sync::atomic::Ordering,
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{ensure, Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
-use softib_link::{text, Counters, PortName, Settings};
+use softib_link::{text, Counters, Settings};
 use softib_mgmt::Kind;
 use softib_phy::{Ber, Fec, Mode};
 
 use crate::{
-    fabric::Fabric,
-    kernel, link,
-    output::{self, ratio},
+    fabric::{Fabric, GivenPort},
+    kernel, link, lock,
+    output::ratio,
     process,
 };
-use traffic::{Traffic, PAYLOAD_BYTES};
+use results::Results;
+use traffic::{End, Traffic, PAYLOAD_BYTES};
 
 const LINK_LIMIT: Duration = Duration::from_secs(30);
 
@@ -33,7 +30,7 @@ const LINK_LIMIT: Duration = Duration::from_secs(30);
 pub(crate) struct Args {
     /// The sending port, whose cable must lead to another HCA
     #[arg(default_value = "softib0:1")]
-    port: PortName,
+    port: GivenPort,
     /// The FEC modes to measure
     #[arg(long, value_delimiter = ',', default_value = "none,fire,rs528,rs271")]
     fec: Vec<Fec>,
@@ -132,68 +129,53 @@ impl Point {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
+    let _lock = lock::take()?;
     let fabric = Fabric::read()?;
-    let (port, original) = (fabric.port(args.port)?, fabric.cable(args.port)?.settings);
+    let port = fabric.find_port(&args.port)?;
+    let original = fabric.cable(port.name)?.settings;
     let peer = fabric
         .peer(port)
         .filter(|peer| [port.kind, peer.kind] == [Kind::Hca; 2]);
     let peer = peer.context("a sweep needs a cable between two HCAs of this machine")?;
     ensure!(port.is_active(), fabric.explain(port));
-    let mut cables = Vec::new();
-    for fec in &args.fec {
-        let clean = format!(
-            "coding=on ber=0 burst=1 lane=all dead=none seed={}",
-            args.seed
-        );
-        cables.push(original.updated(&format!("fec={fec} {clean}"))?);
-    }
-    // An earlier plot stays until there is a new one.
-    let picture = File::options().create(true).append(true).open(&args.svg);
-    picture.with_context(|| name(&args.svg))?;
-    let table = csv::Writer::from_path(&args.csv).with_context(|| name(&args.csv))?;
-    let points = measure(args, peer.name, &cables, table);
-    link::change(args.port, &original.to_string(), LINK_LIMIT)?;
-    let points = points?;
-    fs::write(&args.svg, plot::draw(&points)?).with_context(|| name(&args.svg))?;
-    let rows = points.iter().map(|point| point.columns().map(|it| it.1));
-    output::line(output::table(points[0].columns().map(|it| it.0), rows))
+    let ends = [End::new(&fabric, port)?, End::new(&fabric, peer)?];
+    traffic::require_perftest()?;
+    let clean = format!(
+        "coding=on ber=0 burst=1 lane=all dead=none seed={}",
+        args.seed
+    );
+    let cables = (args.fec.iter()).map(|fec| original.updated(&format!("fec={fec} {clean}")));
+    let cables = cables.collect::<Result<Vec<_>, _>>()?;
+    let mut results = Results::new(&args.csv, &args.svg)?;
+
+    process::catch_interrupts()?;
+    let measured = measure(args, &ends, &cables, &mut results);
+    // Ctrl-C reaches perftest too, whose complaint would hide the cause.
+    let measured = process::check_interrupt().and(measured);
+    let restored = link::change(port.name, &original.to_string(), LINK_LIMIT);
+    let (done, all) = (results.finish()?, cables.len() * args.ber.len());
+    restored?;
+    measured.with_context(|| format!("stopped after {done} of {all} points"))
 }
 
-fn name(path: &Path) -> String {
-    format!("cannot write {}", path.display())
-}
-
-fn measure(
-    args: &Args,
-    peer: PortName,
-    cables: &[Settings],
-    mut table: csv::Writer<File>,
-) -> Result<Vec<Point>> {
-    let interrupted = process::catch_interrupts()?;
+fn measure(args: &Args, ends: &[End; 2], cables: &[Settings], results: &mut Results) -> Result<()> {
+    let port = ends[0].port;
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg} ({eta})")?;
     let progress = ProgressBar::new((cables.len() * args.ber.len()) as u64).with_style(style);
-    link::change(args.port, &cables[0].to_string(), LINK_LIMIT)?;
-    let mut traffic = Traffic::start(args.port, peer)?;
-    let mut points = Vec::new();
+    link::change(port, &cables[0].to_string(), LINK_LIMIT)?;
+    let mut traffic = Traffic::start(ends)?;
     for settings in cables {
         for &ber in &args.ber {
-            ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
             progress.set_message(format!("{} at {ber}", settings.mode().fec()));
             // The link trains on a clean cable, and gets its noise once it is Active.
-            link::change(args.port, &settings.to_string(), LINK_LIMIT)?;
+            link::change(port, &settings.to_string(), LINK_LIMIT)?;
             traffic.pause()?;
-            kernel::set("cable", format!("{} ber={ber}", args.port))?;
+            kernel::set("cable", format!("{port} ber={ber}"))?;
             let (time, counters) = traffic.send_for(args.duration)?;
-            let point = Point::between(settings.mode(), ber, time, counters);
-            if points.is_empty() {
-                table.write_record(point.columns().map(|it| it.0))?;
-            }
-            table.write_record(point.columns().map(|it| it.1))?;
-            table.flush()?;
-            points.push(point);
+            results.add(Point::between(settings.mode(), ber, time, counters))?;
             progress.inc(1);
         }
     }
     progress.finish_and_clear();
-    Ok(points)
+    Ok(())
 }

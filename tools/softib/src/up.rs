@@ -1,27 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! `softib up` and `softib down`.
+//! `softib up`: checks all that it can, then changes the fabric, and undoes that if it fails.
 
 mod build;
+mod earlier;
+mod managers;
+mod memory;
+mod wait;
 
-use std::{fs, io, net::Ipv4Addr, path::PathBuf, time::Duration};
+use std::{
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{bail, Result};
-use softib_link::Settings;
 use softib_mgmt::Kind;
 use softib_wire::PortState;
 
 use crate::{
-    fabric::{Fabric, Port},
-    ipoib, kernel,
-    manager::{self, Manager, Starting},
+    fabric::Fabric,
+    ipoib, kernel, lock,
+    manager::{foreign, Options},
     output, process,
     topology::Topology,
 };
+use earlier::Earlier;
+use managers::Request;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A file as ibnetdiscover prints it or ibsim reads it [default: two HCAs, back to back]
+    /// A file as ibnetdiscover prints it or ibsim reads it [default: the running fabric, or else
+    /// two HCAs back to back]
     topology: Option<PathBuf>,
     /// Start no subnet manager, and wait only for Init
     #[arg(long, conflicts_with = "opensm")]
@@ -29,10 +39,8 @@ pub(crate) struct Args {
     /// Start no subnet manager, and wait for that of another machine
     #[arg(long, conflicts_with_all = ["opensm", "no_sm"])]
     remote_sm: bool,
-    /// Give the ports' IPoIB interfaces consecutive addresses in a /16, from 10.73.0.1 or FIRST
-    #[arg(long, value_name = "FIRST", num_args = 0..=1, require_equals = true, default_missing_value = "10.73.0.1")]
-    #[arg(value_parser = ipoib::first_address)]
-    ipoib: Option<Ipv4Addr>,
+    #[command(flatten)]
+    ipoib: ipoib::Args,
     /// How long to wait for the ports
     #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = process::seconds, allow_hyphen_values = true)]
     timeout: Duration,
@@ -41,147 +49,102 @@ pub(crate) struct Args {
     opensm: Vec<String>,
 }
 
-pub(crate) fn up(args: &Args) -> Result<()> {
-    let word = args.topology.as_ref().and_then(|it| it.to_str());
-    if let Some(address) = word.filter(|it| args.ipoib.is_some() && it.parse::<Ipv4Addr>().is_ok())
-    {
-        bail!("{address} stands where the topology file does: write --ipoib={address}");
+impl Args {
+    fn read_topology(&self) -> Result<Option<Topology>> {
+        let word = self.topology.as_ref().and_then(|it| it.to_str());
+        let address = word.filter(|it| self.ipoib.is_wanted() && it.parse::<Ipv4Addr>().is_ok());
+        if let Some(address) = address {
+            bail!("{address} stands where the topology file does: write --ipoib={address}");
+        }
+        self.topology.as_deref().map(Topology::read).transpose()
     }
-    let topology = args.topology.as_deref().map(Topology::read).transpose()?;
-    kernel::require_root()?;
-    manager::check_options(&args.opensm)?;
+
+    fn managers(&self) -> Result<Request> {
+        if self.no_sm || self.remote_sm {
+            return Ok(Request::None);
+        }
+        let options = Options::check(&self.opensm, Path::new("."))?;
+        Ok(if self.topology.is_none() && self.opensm.is_empty() {
+            Request::Any(options)
+        } else {
+            Request::With(options)
+        })
+    }
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let topology = args.read_topology()?;
+    let _lock = lock::take()?;
+    let managers = args.managers()?;
+    let was_loaded = kernel::is_loaded("softib");
+    let was_running = was_loaded && !Fabric::read()?.nodes.is_empty();
+    let running = match load_and_check(args, topology.as_ref(), &managers) {
+        Err(refusal) if !was_loaded => return kernel::unload("softib").and(Err(refusal)),
+        checked => checked?,
+    };
+
+    let earlier = Earlier::note(running)?;
+    process::catch_interrupts()?;
+    let outcome = bring_up(args, topology.as_ref(), &managers);
+    // Ctrl-C also ends the programs that this runs, whose failure would hide the cause.
+    match outcome.map_err(|error| process::check_interrupt().err().unwrap_or(error)) {
+        Err(error) if was_running => Err(earlier.restore_after(error)),
+        // With nothing to go back to, what was built stays for `softib doctor` to explain.
+        outcome => outcome,
+    }
+}
+
+/// Returns the running fabric, unless it finds something that would make [`bring_up`] fail.
+fn load_and_check(args: &Args, topology: Option<&Topology>, managers: &Request) -> Result<Fabric> {
     kernel::load(&kernel::MODULES)?;
-    match &topology {
-        Some(topology) => build::fabric(topology, args.timeout)?,
-        None => build_pair()?,
+    if topology.is_none() && Fabric::read()?.nodes.is_empty() {
+        // Where there are PCI devices, this gives their HCAs instead.
+        kernel::set("pair", 1)?;
     }
+    foreign::wait_for_claims()?;
+    let running = Fabric::read()?;
+    let replacement = topology.filter(|wanted| !build::has_shape(&running, wanted));
+    let planned = replacement.map(Fabric::planned).transpose()?;
+    let wanted = planned.as_ref().unwrap_or(&running);
+    memory::check(wanted, &running, args.ipoib.is_wanted())?;
+    if let Some(planned) = &planned {
+        build::check(planned, &running)?;
+        managers.check_replacement(planned, &running)?;
+    } else {
+        managers.changes(&running)?;
+    }
+    if args.ipoib.is_wanted() {
+        process::require("ip", "iproute2")?;
+        args.ipoib.addresses(wanted)?;
+    }
+    Ok(running)
+}
+
+fn bring_up(args: &Args, topology: Option<&Topology>, managers: &Request) -> Result<()> {
+    topology.map_or(Ok(()), build::fabric)?;
     // An opensm that finds its port down looks again only at its next sweep.
     if Fabric::read()?.leaves_machine() {
-        wait(args.timeout, PortState::Init, false, &mut [])?;
+        wait::until(PortState::Init, false, &mut [], args.timeout)?;
     }
-    let mut starting = start_managers(args)?;
+    let mut starting = managers.changes(&Fabric::read()?)?.apply()?;
     let goal = if args.no_sm {
         PortState::Init
     } else {
         PortState::Active
     };
-    let fabric = wait(args.timeout, goal, args.remote_sm, &mut starting)?;
-    let hcas = fabric
-        .nodes
-        .iter()
-        .filter(|it| it.kind == Kind::Hca)
-        .count();
-    let switches = fabric.nodes.len() - hcas;
-    let reached = fabric.ports().filter(|it| it.status.state >= goal).count();
-    output::line(format!(
-        "HCAs: {hcas}, switches: {switches}, ports at {goal:?}: {reached}"
-    ))?;
-    args.ipoib.map_or(Ok(()), |first| {
-        ipoib::configure(&fabric, first, args.timeout)
-    })
-}
-
-pub(crate) fn down() -> Result<()> {
-    kernel::require_root()?;
-    stop_managers()?;
-    if kernel::is_loaded("softib") {
-        remove_fabric()?;
-        kernel::unload()?;
-    }
-    match fs::remove_dir_all(manager::RUN_DIR) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-fn stop_managers() -> Result<()> {
-    Manager::all().into_iter().try_for_each(Manager::stop)
-}
-
-/// The cables go first: while its link is up, an HCA waits for the manager, which has gone, to
-/// let it out of its multicast groups.
-fn remove_fabric() -> Result<()> {
-    let fabric = Fabric::read()?;
-    for (port, _) in fabric.cables() {
-        kernel::set("disconnect", port.name)?;
-    }
-    kernel::remove_nodes()
-}
-
-fn build_pair() -> Result<()> {
-    kernel::attach()?;
-    if !kernel::configured_nodes()?.is_empty() || Fabric::read()?.cables().next().is_none() {
-        stop_managers()?;
-        remove_fabric()?;
-    }
-    // Where there are PCI devices, this gives their HCAs instead.
-    if Fabric::read()?.nodes.is_empty() {
-        kernel::set("pair", 1)?;
+    let fabric = wait::until(goal, args.remote_sm, &mut starting, args.timeout)?;
+    summarize(&fabric, goal)?;
+    if args.ipoib.is_wanted() {
+        ipoib::configure(&fabric, &args.ipoib.addresses(&fabric)?, args.timeout)?;
     }
     Ok(())
 }
 
-/// Leaves each subnet with a manager, and stops those of ours that were started otherwise.
-fn start_managers(args: &Args) -> Result<Vec<Starting>> {
-    let fabric = Fabric::read()?;
-    let mut subnets = fabric.subnets(|_| true);
-    subnets.retain(|subnet| subnet[0].kind == Kind::Hca && !args.no_sm && !args.remote_sm);
-    for manager in Manager::all() {
-        if subnets
-            .iter()
-            .flatten()
-            .any(|port| manager.is(port, &args.opensm))
-        {
-            manager.sweep();
-        } else {
-            manager.stop()?;
-        }
-    }
-    subnets.retain(|subnet| !manager::runs_in(subnet));
-    let ports = subnets.iter().map(|subnet| manager::place(subnet));
-    let start = |port| Starting::new(port, &args.opensm);
-    let ports = ports.collect::<Result<Vec<_>>>()?;
-    ports.into_iter().map(start).collect()
-}
-
-/// Waits until the ports that a manager can reach are at `goal`, and other cabled ones at Init.
-fn wait(
-    limit: Duration,
-    goal: PortState,
-    remote_sm: bool,
-    starting: &mut [Starting],
-) -> Result<Fabric> {
-    let (mut fabric, mut late) = (Fabric::default(), Vec::new());
-    let all_there = process::poll(limit, || {
-        starting.iter_mut().try_for_each(Starting::check)?;
-        fabric = Fabric::read()?;
-        late.clear();
-        for subnet in fabric.subnets(Settings::plugged) {
-            // A process that has only just started shows no command line yet.
-            let is_starting = |port: &&Port| starting.iter().any(|it| it.port == port.name);
-            let goal = if subnet.iter().any(is_starting)
-                || manager::runs_in(&subnet)
-                || remote_sm && subnet.iter().any(|port| fabric.peer(port).is_none())
-            {
-                goal
-            } else {
-                PortState::Init
-            };
-            late.extend(
-                subnet
-                    .iter()
-                    .filter(|it| it.status.state < goal)
-                    .map(|it| it.name),
-            );
-        }
-        Ok(late.is_empty())
-    })?;
-    if !all_there {
-        let why = fabric.explain(fabric.port(late[0])?);
-        bail!(
-            "after {limit:?}, ports not yet {goal:?}: {}. {why}",
-            late.len()
-        );
-    }
-    Ok(fabric)
+fn summarize(fabric: &Fabric, goal: PortState) -> Result<()> {
+    let count = |kind| fabric.nodes.iter().filter(|it| it.kind == kind).count();
+    let (hcas, switches) = (count(Kind::Hca), count(Kind::Switch));
+    let reached = fabric.ports().filter(|it| it.status.state >= goal).count();
+    output::line(format!(
+        "HCAs: {hcas}, switches: {switches}, ports at {goal:?}: {reached}"
+    ))
 }

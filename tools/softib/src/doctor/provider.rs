@@ -3,7 +3,7 @@
 //! Whether libibverbs sees softib's HCAs and, if not, why.
 
 use std::{
-    env, fs,
+    env,
     path::{Path, PathBuf},
 };
 
@@ -11,24 +11,13 @@ use anyhow::{bail, ensure, Context, Result};
 use glob::glob;
 use regex_lite::Regex;
 
-use crate::process;
+use crate::{devices, process};
 
 const DRIVER_FILE: &str = "/etc/libibverbs.d/softib.driver";
 /// Where distributions keep providers.
 const FOLDERS: [&str; 2] = ["/usr/lib/*/libibverbs", "/usr/lib*/libibverbs"];
 const INSTALL: &str = "run `make install`, or install softib's packages";
 const REBUILD: &str = "build softib against the installed rdma-core, and install it again";
-
-/// The names of the RDMA devices that are ours.
-pub(super) fn hcas() -> Vec<String> {
-    let devices = fs::read_dir("/sys/class/infiniband").into_iter().flatten();
-    let is_ours = |device: &fs::DirEntry| {
-        let alias = fs::read_to_string(device.path().join("device/modalias"));
-        alias.is_ok_and(|alias| alias.trim() == "platform:softib")
-    };
-    let ours = devices.flatten().filter(is_ours);
-    Vec::from_iter(ours.map(|device| device.file_name().to_string_lossy().into_owned()))
-}
 
 /// Asks libibverbs itself, which knows where it looks and which ABI it has.
 pub(super) fn check() -> Result<()> {
@@ -38,7 +27,7 @@ pub(super) fn check() -> Result<()> {
     );
     let listed = process::run("ibv_devices", &[]).context("this check needs ibverbs-utils")?;
     let is_listed = |name: &str| listed.split_whitespace().any(|word| word == name);
-    let Some(missing) = hcas().into_iter().find(|name| !is_listed(name)) else {
+    let Some(missing) = devices::ours().into_values().find(|name| !is_listed(name)) else {
         return Ok(());
     };
     let cause = cause(&listed, &installed()?);

@@ -5,7 +5,7 @@
 use softib_mgmt::{Guids, Kind};
 use softib_wire::Guid;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Node {
     pub(crate) name: String,
     pub(crate) kind: Kind,

@@ -15,6 +15,7 @@ pub(super) fn to_json(fabric: &Fabric) -> Value {
     let nodes = fabric.nodes.iter().map(|node| {
         json!({
             "name": node.name,
+            "device": fabric.device(&node.name),
             "kind": node.kind.to_string(),
             "guid": node.guids.node.to_string(),
             "system_guid": node.guids.system.to_string(),
@@ -26,7 +27,8 @@ pub(super) fn to_json(fabric: &Fabric) -> Value {
 }
 
 fn port_to_json(fabric: &Fabric, port: &Port) -> Value {
-    let (status, rates) = (&port.status, Rates::of(fabric, port));
+    let status = &port.status;
+    let (rates, recent) = (Rates::lifetime(fabric, port), Rates::recent(fabric, port));
     let counters = status
         .counters
         .iter()
@@ -48,6 +50,11 @@ fn port_to_json(fabric: &Fabric, port: &Port) -> Value {
         "pre_fec_bit_error_rate": rates.bits_before_fec,
         "post_fec_block_error_rate": rates.blocks_after_fec,
         "packet_error_rate": rates.packets,
+        "recent": {
+            "pre_fec_bit_error_rate": recent.bits_before_fec,
+            "post_fec_block_error_rate": recent.blocks_after_fec,
+            "packet_error_rate": recent.packets,
+        },
     })
 }
 
@@ -72,6 +79,7 @@ fn settings_to_json(settings: &Settings) -> Value {
 fn json_has_numbers_and_nulls() {
     let ports = &to_json(&crate::fabric::tests::sample())["ports"];
     assert_eq!(ports[0]["pre_fec_bit_error_rate"], 2e-6);
+    assert_eq!(ports[0]["recent"]["pre_fec_bit_error_rate"], 4e-6);
     assert_eq!(ports[0]["packet_error_rate"], 0.01);
     assert_eq!(ports[0]["counters"]["corrected_blocks"], 18);
     assert_eq!(ports[0]["cable"]["ber"], 2e-6);

@@ -6,7 +6,6 @@ use std::{
     io::Read,
     net::{Ipv4Addr, TcpListener},
     process::{Child, Command, Stdio},
-    thread,
     time::{Duration, Instant},
 };
 
@@ -17,7 +16,10 @@ use nix::{
 };
 use softib_link::{Counters, PortName};
 
-use crate::{fabric::Fabric, process};
+use crate::{
+    fabric::{Fabric, Port},
+    process,
+};
 
 pub(super) const PAYLOAD_BYTES: u64 = 4096;
 
@@ -25,11 +27,30 @@ const START_LIMIT: Duration = Duration::from_secs(30);
 /// More packets than a subnet manager would send meanwhile.
 const FLOWING: u64 = 1000;
 
+pub(super) fn require_perftest() -> Result<()> {
+    process::require("ib_write_bw", "perftest")
+}
+
+/// An HCA port, and the name by which perftest knows its device.
+pub(super) struct End<'a> {
+    pub(super) port: PortName,
+    device: &'a str,
+}
+
+impl<'a> End<'a> {
+    pub(super) fn new(fabric: &'a Fabric, port: &Port) -> Result<Self> {
+        let (port, node) = (port.name, port.name.node());
+        let device = fabric.device(node);
+        let device = device.with_context(|| format!("{node} is in another network namespace"))?;
+        Ok(Self { port, device })
+    }
+}
+
 /// One `ib_write_bw`, which ends when this is dropped.
 struct Perftest(Child);
 
 impl Perftest {
-    fn spawn(port: PortName, tcp_port: u16, server: Option<&str>) -> Result<Self> {
+    fn spawn(end: &End, tcp_port: u16, server: Option<&str>) -> Result<Self> {
         let size = PAYLOAD_BYTES.to_string();
         let child = Command::new("ib_write_bw")
             .args([
@@ -42,15 +63,13 @@ impl Perftest {
                 "-m",
                 &size,
             ])
-            .args(["-d", port.node(), "-i", &port.port().to_string()])
+            .args(["-d", end.device, "-i", &end.port.port().to_string()])
             .args(["-p", &tcp_port.to_string()])
             .args(server)
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .spawn();
-        Ok(Self(
-            child.context("cannot run ib_write_bw: install perftest")?,
-        ))
+        Ok(Self(child.context("cannot run ib_write_bw")?))
     }
 
     /// Its last words, if it has ended.
@@ -84,8 +103,8 @@ pub(super) struct Traffic {
 }
 
 impl Traffic {
-    pub(super) fn start(from: PortName, to: PortName) -> Result<Self> {
-        let ends = [from, to];
+    pub(super) fn start([from, to]: &[End; 2]) -> Result<Self> {
+        let ends = [from.port, to.port];
         let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|it| it.local_addr());
         let tcp_port = free
             .context("perftest needs the loopback interface")?
@@ -95,8 +114,9 @@ impl Traffic {
         let connect = || Perftest::spawn(from, tcp_port, Some("127.0.0.1"));
         let (mut client, mut complaint) = (connect()?, String::new());
         let flowing = process::poll(START_LIMIT, || {
+            process::check_interrupt()?;
             if let Some(message) = server.failure()? {
-                bail!("ib_write_bw on {to} ended: {message}");
+                bail!("ib_write_bw on {} ended: {message}", to.port);
             }
             // The client gives up at once if the server is not listening yet.
             if let Some(message) = client.failure()? {
@@ -104,7 +124,11 @@ impl Traffic {
             }
             Ok(counters(ends)?[0].xmit_packets - before > FLOWING)
         })?;
-        ensure!(flowing, "ib_write_bw on {from} sends nothing. {complaint}");
+        ensure!(
+            flowing,
+            "ib_write_bw on {} sends nothing. {complaint}",
+            from.port
+        );
         let traffic = Self {
             ends,
             client,
@@ -119,7 +143,7 @@ impl Traffic {
     pub(super) fn send_for(&mut self, time: Duration) -> Result<(Duration, [[Counters; 2]; 2])> {
         let (before, start) = (counters(self.ends)?, Instant::now());
         self.client.signal(Signal::SIGCONT)?;
-        thread::sleep(time);
+        process::poll(time, || process::check_interrupt().and(Ok(false)))?;
         let time = start.elapsed();
         let after = self.pause()?;
         if let Some(message) = self.client.failure()? {

@@ -1,82 +1,86 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! Replaces the running fabric with a file's, or else leaves it as it was.
+//! Gives the running fabric a topology's nodes and cables.
 
-use std::{collections::BTreeMap, fs, time::Duration};
-
-use anyhow::{ensure, Context, Result};
+use anyhow::{bail, ensure, Result};
 use softib_link::PortName;
-use softib_mgmt::Kind;
-use softib_wire::PortState;
+use softib_wire::Guid;
 
-use super::{remove_fabric, stop_managers, wait};
 use crate::{
+    devices, down,
     fabric::{Fabric, Node},
-    kernel,
-    manager::{Manager, Starting},
+    kernel, process,
     topology::Topology,
 };
 
-/// The kernel's memory for each part, rounded up. An HCA's port includes `ib_core`'s MAD buffers.
-const HCA_PORT_KIB: usize = 1280;
-const SWITCH_PORT_KIB: usize = 420;
-const CABLE_KIB: usize = 600;
-
-/// Builds `wanted`. `limit` is for the earlier fabric's ports, should that have to be rebuilt.
-pub(super) fn fabric(wanted: &Topology, limit: Duration) -> Result<()> {
-    let running = running()?;
-    if by_name(&running) == by_name(wanted) && running.cables.keys().eq(wanted.cables.keys()) {
-        for (([a, _], wanted), running) in wanted.cables.iter().zip(running.cables.values()) {
-            if wanted != running {
-                kernel::set("cable", format!("{a} {wanted}"))?;
-            }
-        }
-        return Ok(());
+/// Keeps a fabric that has the shape of `wanted`, and replaces any other.
+pub(super) fn fabric(wanted: &Topology) -> Result<()> {
+    let running = Fabric::read()?;
+    if has_shape(&running, wanted) {
+        return set_cables(&running, wanted);
     }
-    check_pci_cables(wanted)?;
-    check_memory(wanted, &running)?;
-    let earlier = Earlier::note(running)?;
-    stop_managers()?;
-    remove_fabric()?;
-    let Err(refusal) = create(wanted) else {
-        return Ok(());
-    };
-    let outcome = match earlier.rebuild(limit) {
-        Ok(()) => "the earlier fabric was rebuilt".to_owned(),
-        Err(error) => format!("the earlier fabric did not come back either ({error:#})"),
-    };
-    Err(refusal.context(format!("cannot build the fabric, and {outcome}")))
+    down::remove_fabric()?;
+    create(wanted)
 }
 
-/// This machine's nodes, and their cables.
-fn running() -> Result<Topology> {
-    let fabric = Fabric::read()?;
-    let cables = fabric.cables().map(|(port, cable)| {
-        let ends = [port.name.min(cable.peer), port.name.max(cable.peer)];
-        (ends, cable.settings)
-    });
-    Ok(Topology {
-        cables: cables.collect(),
-        nodes: fabric.nodes,
-        notes: Vec::new(),
-    })
+/// Whether the two differ at most in their cables' settings.
+pub(super) fn has_shape(running: &Fabric, wanted: &Topology) -> bool {
+    let is_running = |node: &Node| {
+        running
+            .find_node(&node.name)
+            .is_some_and(|it| fits(it, node))
+    };
+    running.nodes.len() == wanted.nodes.len()
+        && wanted.nodes.iter().all(is_running)
+        && running.topology().cables.keys().eq(wanted.cables.keys())
 }
 
-fn by_name(topology: &Topology) -> BTreeMap<&str, &Node> {
-    topology.nodes.iter().map(|it| (&*it.name, it)).collect()
+/// A GUID that `wanted` leaves to the module fits any.
+fn fits(running: &Node, wanted: &Node) -> bool {
+    let guids =
+        |Node { guids, .. }: &Node| [guids.node, guids.system, guids.ports[0], guids.ports[1]];
+    let mut pairs = guids(running).into_iter().zip(guids(wanted));
+    (&running.name, running.kind, running.ports) == (&wanted.name, wanted.kind, wanted.ports)
+        && running.description == wanted.description
+        && pairs.all(|(running, wanted)| wanted == running || wanted == Guid(0))
+}
+
+/// Gives a fabric that has the shape of `wanted` its cables' settings.
+pub(super) fn set_cables(running: &Fabric, wanted: &Topology) -> Result<()> {
+    for (port, cable) in running.cables() {
+        let settings = wanted.cables[&[port.name.min(cable.peer), port.name.max(cable.peer)]];
+        if settings != cable.settings {
+            kernel::set("cable", format!("{} {settings}", port.name))?;
+        }
+    }
+    Ok(())
 }
 
 /// Adds all of `topology`, or leaves no node.
-fn create(topology: &Topology) -> Result<()> {
+pub(super) fn create(topology: &Topology) -> Result<()> {
+    let add = |node| process::check_interrupt().and_then(|()| kernel::add_node(node));
     let connect =
         |([a, b], settings): (&[_; 2], _)| kernel::set("connect", format!("{a} {b} {settings}"));
-    (topology.nodes.iter().try_for_each(kernel::add_node))
+    (topology.nodes.iter().try_for_each(add))
         .and_then(|()| topology.cables.iter().try_for_each(connect))
         .or_else(|refusal| kernel::remove_nodes().and(Err(refusal)))
 }
 
-fn check_pci_cables(wanted: &Topology) -> Result<()> {
-    let nodes = wanted.cables.keys().flatten().map(PortName::node);
+/// Finds what the kernel would refuse of `planned`, once `running` has gone.
+pub(super) fn check(planned: &Fabric, running: &Fabric) -> Result<()> {
+    let mut others = devices::all();
+    for device in running
+        .nodes
+        .iter()
+        .filter_map(|it| running.device(&it.name))
+    {
+        others.remove(device);
+    }
+    if let Some(name) = others.iter().find(|name| planned.device(name).is_some()) {
+        bail!("another driver's device is called {name}: rename it with `rdma dev set`");
+    }
+    let peers = Vec::from_iter(planned.cables().map(|(_, cable)| cable.peer));
+    let nodes = peers.iter().map(PortName::node);
     let named = Vec::from_iter(nodes.filter(|it| PortName::pci_device(it).is_some()));
     let present = kernel::pci_cables()?;
     ensure!(
@@ -87,68 +91,13 @@ fn check_pci_cables(wanted: &Topology) -> Result<()> {
     Ok(())
 }
 
-fn kibibytes(topology: &Topology) -> usize {
-    let ports = topology.nodes.iter().map(|node| match node.kind {
-        Kind::Hca => HCA_PORT_KIB * usize::from(node.ports),
-        Kind::Switch => SWITCH_PORT_KIB * usize::from(node.ports),
-    });
-    ports.sum::<usize>() + CABLE_KIB * topology.cables.len()
-}
-
-/// The kernel would sooner kill processes than refuse a node for lack of memory.
-fn check_memory(wanted: &Topology, running: &Topology) -> Result<()> {
-    let memory = fs::read_to_string("/proc/meminfo")?;
-    let mut words = memory
-        .split_whitespace()
-        .skip_while(|&it| it != "MemAvailable:");
-    let available: usize = words
-        .nth(1)
-        .context("/proc/meminfo has no MemAvailable")?
-        .parse()?;
-    let (needed, available) = (kibibytes(wanted), available + kibibytes(running));
-    ensure!(
-        needed <= available,
-        "the fabric needs about {} MiB of memory, and {} MiB are available",
-        needed / 1024,
-        available / 1024
-    );
-    Ok(())
-}
-
-/// What it takes to make a fabric again.
-struct Earlier {
-    pair: bool,
-    /// The nodes of configfs, and every cable.
-    topology: Topology,
-    managers: Vec<(PortName, Vec<String>)>,
-}
-
-impl Earlier {
-    fn note(mut topology: Topology) -> Result<Self> {
-        let configured = kernel::configured_nodes()?;
-        topology.nodes.retain(|it| configured.contains(&it.name));
-        Ok(Self {
-            pair: kernel::has_pair()?,
-            topology,
-            managers: Manager::all().iter().filter_map(Manager::recipe).collect(),
-        })
-    }
-
-    fn rebuild(&self, limit: Duration) -> Result<()> {
-        if self.pair {
-            kernel::set("pair", 1)?;
-            for (port, _) in Fabric::read()?.cables() {
-                kernel::set("disconnect", port.name)?;
-            }
-        }
-        create(&self.topology)?;
-        let fabric = Fabric::read()?;
-        let start = |(port, options): &(_, Vec<_>)| Starting::new(fabric.port(*port)?, options);
-        let mut starting = self
-            .managers
-            .iter()
-            .map(start)
-            .collect::<Result<Vec<_>>>()?;
-        wait(limit, PortState::Active, false, &mut starting).map(drop)
-    }
+#[test]
+fn settings_and_guids_left_open_do_not_change_the_shape() {
+    let parse = |text: &str| Topology::parse(text.as_bytes()).unwrap();
+    let running = parse("caguid=0x10\nCa 1 \"a\"\n[1] \"pci0\"");
+    let has = |text| has_shape(&Fabric::planned(&running).unwrap(), &parse(text));
+    assert!(has("Ca 1 \"a\"\n[1] \"pci0\" ber=1e-9"));
+    assert!(!has("caguid=0x20\nCa 1 \"a\"\n[1] \"pci0\""));
+    assert!(!has("Ca 1 \"b\"\n[1] \"pci0\""));
+    assert!(!has("Ca 1 \"a\"\n[1] \"pci1\""));
 }
