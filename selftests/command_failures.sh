@@ -58,9 +58,9 @@ keeps_earlier_results() {
 comes_back() {
 	local before
 	rdma dev set softib2 name renamed
-	before=$(configuration)
+	before=$(configuration | sort)
 	fails "$@"
-	diff <(echo "$before") <(configuration)
+	diff <(echo "$before") <(configuration | sort)
 	opensm_has '--lmc 1$'
 	counts renamed rc_packets_received -gt 0 every_pair softib0 renamed
 	rdma dev set renamed name softib2
@@ -105,6 +105,8 @@ test_case "up finds that another driver has an HCA's name" taken_name
 test_case 'up finds a subnet that opensm cannot reach' out_of_reach
 test_case 'the earlier opensm comes back if the new one ends' \
 	comes_back 'opensm on softib0:1 ended' softib up -- --guid 0x99
+test_case 'the earlier opensm comes back if the new one cannot route' \
+	comes_back 'has not routed its subnet' softib up --timeout 2 -- -R torus-2QoS,no_fallback
 test_case 'the earlier fabric comes back if the new opensm ends' \
 	comes_back 'opensm on softib0:1 ended' softib up other -- --guid 0x99
 test_case 'the earlier fabric comes back after an interrupt' comes_back 'interrupted' interrupt_up

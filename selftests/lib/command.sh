@@ -8,7 +8,7 @@
 . "${0%/*}/lib/link.sh"
 
 cd "$(mktemp -d)" || exit
-softib topology star 3 >star
+softib topology star 3 >./star
 
 # Leaves no fabric, opensm or IPoIB for the next selftest.
 clean_up() {
@@ -19,6 +19,7 @@ clean_up() {
 trap clean_up EXIT
 
 # start_with ARGUMENT...: a new fabric, whatever the last case left.
+# shellcheck disable=SC2120 # Without arguments, it gives the pair.
 start_with() {
 	clean_up
 	softib up "$@"

@@ -88,7 +88,7 @@ impl Manager {
         self.arguments.strip_prefix(&our_arguments(port))
     }
 
-    /// Asks for a sweep now. opensm gets no trap when its own port comes back.
+    /// Asks for a sweep now, as a trap can be lost and periodic sweeps may be turned off.
     pub(crate) fn sweep(&self) {
         // One that has just exited has nothing to sweep.
         let _ = kill(self.pid, Signal::SIGHUP);

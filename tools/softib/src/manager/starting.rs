@@ -13,7 +13,7 @@ use std::{
 use anyhow::{bail, Context, Result};
 use softib_link::PortName;
 
-use super::{folder, our_arguments, Options, RUN_DIR};
+use super::{folder, log, our_arguments, Options, RUN_DIR};
 use crate::fabric::Port;
 
 pub(crate) struct Starting {
@@ -54,7 +54,7 @@ impl Starting {
 
     /// Whether it has yet to replace an earlier manager's routes, or to yield to another manager.
     pub(crate) fn is_taking_over(&self) -> bool {
-        self.takes_over && !self.has_swept() && !self.printed().contains("Entering STANDBY")
+        self.takes_over && !self.has_swept() && !text(&self.output).contains("Entering STANDBY")
     }
 
     fn has_swept(&self) -> bool {
@@ -66,18 +66,24 @@ impl Starting {
         let Some(status) = self.child.try_wait()?.filter(|_| !self.has_swept()) else {
             return Ok(());
         };
-        let printed = self.printed();
-        let error = (printed.lines()).find(|line| line.to_lowercase().contains("error"));
         bail!(
             "opensm on {} ended ({status}): {}",
             self.port,
-            error.unwrap_or("it gave no reason")
+            self.reason()
         )
     }
 
-    fn printed(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.output).unwrap_or_default()).into_owned()
+    /// The error that it printed or else the last that it logged. Stopping it removes both files.
+    pub(crate) fn reason(&self) -> String {
+        let (printed, logged) = (text(&self.output), text(Path::new(&log(self.port))));
+        let error = (printed.lines()).find(|line| line.to_lowercase().contains("error"));
+        let error = error.or_else(|| logged.lines().rfind(|line| line.contains(" ERR ")));
+        error.unwrap_or("it gave no reason").to_owned()
     }
+}
+
+fn text(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

@@ -57,8 +57,9 @@ pub(super) fn for_ports(
         let (count, why) = (late.len(), fabric.explain(fabric.port(first)?));
         bail!("after {limit:?}, ports not yet {goal:?}: {count}. {why}");
     }
-    if let Some(port) = routing {
-        bail!("after {limit:?}, opensm on {port} has not routed its subnet");
+    if let Some(manager) = starting.iter().find(|it| Some(it.port) == routing) {
+        let (port, why) = (manager.port, manager.reason());
+        bail!("after {limit:?}, opensm on {port} has not routed its subnet: {why}");
     }
     Ok(fabric)
 }
