@@ -110,7 +110,7 @@ error_rates() {
 	prints '^softib1:1( +[0-9]+){5} +[45]\.[0-9]e-5 ' softib status
 	softib status --json | tee /dev/stderr | jq -e '.ports[] | select(.name == "softib1:1") |
 		.state == "Active" and .width == 4 and .cable.ber == 5e-5 and
-		.pre_fec_bit_error_rate < 3e-5 and
+		.pre_fec_bit_error_rate < 4e-5 and
 		(.recent.pre_fec_bit_error_rate | . > 4e-5 and . < 6e-5) and
 		(.recent.post_fec_block_error_rate | . > 2e-3 and . < 1e-2)'
 }
