@@ -46,7 +46,8 @@ out_of_reach() {
 }
 
 keeps_earlier_results() {
-	start_with
+	clean_up
+	softib up
 	echo earlier >sweep.csv
 	refuses 'install perftest' without "$(command -v ib_write_bw)" softib sweep
 	refuses 'cannot write missing/plot' softib sweep --svg missing/plot
@@ -76,7 +77,8 @@ interrupt_up() {
 }
 
 pair_comes_back() {
-	start_with
+	clean_up
+	softib up
 	fails 'earlier fabric is running again' softib up star -- --guid 0x99
 	test "$(<$CONFIG/pair)" = 1
 	carries softib1 softib0 rc 1 every_pair softib{0,1}

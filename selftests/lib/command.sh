@@ -19,7 +19,6 @@ clean_up() {
 trap clean_up EXIT
 
 # start_with ARGUMENT...: a new fabric, whatever the last case left.
-# shellcheck disable=SC2120 # Without arguments, it gives the pair.
 start_with() {
 	clean_up
 	softib up "$@"
