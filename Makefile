@@ -3,7 +3,7 @@
 define help
 make run       set everything up and show softib at work in a guest
 make test      lint, host tests, KUnit and the selftests
-                 TEST=name KERNEL=stock|debug CASE=text
+                 TEST=name KERNEL=stock,rt,debug CASE=text
 make vm        a guest with the fabric up: runs CMD, or else a shell
                  CMD='...' SHARE=dir TOPOLOGY=file KERNEL=debug FABRIC=none
                  GUESTS=n TIMEOUT=seconds CPUS=n MEMORY=MiB
@@ -73,10 +73,10 @@ test vm bench fuzz lint:
 soak:
 	@tools/rig/enter guest env SOFTIB_SCHEDULES=1000000 \
 		cargo test --quiet --package softib-transport schedules_match_the_model
-	@RIG_CMD="KERNEL=stock WRITE_SECONDS=60 CASE='writes are repeated' /rig/selftests/fault_rules.sh" \
+	@RIG_CMD="KERNEL=stock WRITE_SECONDS=60 CASE='writes are repeated' /rig/selftests/link/fault_rules.sh" \
 		tools/rig/enter guest $(rig) vm
 	@seconds=$${RIG_SECONDS:-1800}; RIG_KERNEL=debug RIG_TIMEOUT=$$((seconds + 3600)) \
-		RIG_CMD="KERNEL=debug SOAK_SECONDS=$$seconds SOAK_RELOADS=$$((seconds / 18)) /rig/selftests/soak.sh" \
+		RIG_CMD="KERNEL=debug SOAK_SECONDS=$$seconds SOAK_RELOADS=$$((seconds / 18)) /rig/selftests/stress/soak.sh" \
 		tools/rig/enter guest $(rig) vm
 
 shell:

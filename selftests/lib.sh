@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 #
 # Sourced by each selftest, which lists its cases with `test_case` and ends with `run_cases`.
-# KERNEL is stock or debug.
+# KERNEL is stock, rt or debug.
 
 set -euo pipefail
 shopt -s inherit_errexit
@@ -15,7 +15,7 @@ readonly STATUS=/sys/kernel/debug/softib/status CONFIG=/sys/kernel/config/softib
 
 names=() commands=() limits=()
 
-# by_kernel STOCK DEBUG: prints one of the two.
+# by_kernel STOCK DEBUG: prints one of the two. The real-time kernel counts as stock.
 by_kernel() {
 	if [ "$KERNEL" = debug ]; then echo "$2"; else echo "$1"; fi
 }

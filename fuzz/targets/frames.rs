@@ -9,6 +9,9 @@
 #[path = "../../rust/link/tests/link/pair.rs"]
 #[allow(dead_code)]
 mod pair;
+#[path = "../../rust/link/tests/link/registers.rs"]
+#[allow(dead_code)]
+mod registers;
 
 use arbitrary::Arbitrary;
 use pair::{packet, Fifo, Pair, MS};

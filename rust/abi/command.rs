@@ -86,3 +86,10 @@ pub fn device_memory_offset(handle: u32) -> u64 {
     const BASE: u64 = 1 << 43;
     BASE.wrapping_add(u64::from(handle).wrapping_mul(MAX_DEVICE_MEMORY))
 }
+
+/// The `mmap` offset of the HCA's [`PollHint`](crate::PollHint), which is read-only.
+pub const POLL_HINT_OFFSET: u64 = 0;
+
+/// The `mmap` offset of the context's [`DeferredDoorbells`](crate::DeferredDoorbells). It is a
+/// multiple of every size of page.
+pub const DEFERRED_DOORBELLS_OFFSET: u64 = 1 << 16;

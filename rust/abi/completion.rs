@@ -26,8 +26,6 @@ pub struct Completion {
     pub flags: WcFlags,
     /// Whether the message asked for a solicited event.
     pub solicited: bool,
-    /// Whether the engine was busy with a stream, and could use the CPU of whoever polls.
-    pub busy: bool,
     /// The local QP.
     pub qpn: u32,
     /// The bytes transferred.
@@ -71,7 +69,7 @@ impl Completion {
         data.write(join(self.byte_len, self.imm_or_key));
         source.write(join(self.src_qp, join_halves(self.slid, self.pkey_index)));
         path.write(join_bytes(
-            [self.sl, self.dlid_path_bits, self.port, self.busy.into()],
+            [self.sl, self.dlid_path_bits, self.port, 0],
             self.vendor_err,
         ));
         timestamp.write(self.timestamp);
@@ -86,14 +84,13 @@ impl Completion {
         let (byte_len, imm_or_key) = split(data.read());
         let (src_qp, halves) = split(source.read());
         let (slid, pkey_index) = split_halves(halves);
-        let ([sl, dlid_path_bits, port, busy], vendor_err) = split_bytes(path.read());
+        let ([sl, dlid_path_bits, port, _], vendor_err) = split_bytes(path.read());
         Some(Self {
             wr_id: wr_id.read(),
             status: WcStatus::from_raw(status.into())?,
             opcode: WcOpcode::from_raw(opcode.into())?,
             flags: WcFlags(flags),
             solicited: solicited != 0,
-            busy: busy != 0,
             qpn,
             byte_len,
             imm_or_key,
@@ -260,13 +257,15 @@ impl<M: Memory> CqConsumer<M> {
 
     /// Drops the completions of a QP that has been reset or destroyed. They stay
     /// in place, as stamps name positions, until those before them are polled.
-    pub fn void(&mut self, qpn: u32) {
+    /// `dropped` is given each one's `wr_id`.
+    pub fn void(&mut self, qpn: u32, mut dropped: impl FnMut(u64)) {
         for position in self.next..self.end() {
-            let Some(control) = self.ring.slot(position).first() else {
+            let [control, wr_id, ..] = self.ring.slot(position) else {
                 return;
             };
             if split(control.read()).1 == qpn {
                 control.write(VOID);
+                dropped(wr_id.read());
             }
             if position == self.next && control.read() == VOID {
                 self.advance();

@@ -33,6 +33,7 @@
 
 pub mod command;
 mod completion;
+mod doorbell;
 pub mod limits;
 mod queue;
 mod recv;
@@ -43,6 +44,7 @@ mod values;
 mod word;
 
 pub use completion::{Arm, Completion, CqConsumer, CqProducer, Overrun};
+pub use doorbell::{DeferredDoorbells, PollHint, DOORBELL_PAGE_BYTES};
 pub use queue::{Corrupt, PostError};
 pub use recv::{RecvConsumer, RecvEntry, RecvProducer};
 pub use request::{
@@ -50,7 +52,7 @@ pub use request::{
     SendRequest, Sge,
 };
 pub use ring::{Geometry, Memory, Ring, TooSmall};
-pub use send::{Attention, Doorbell, SendConsumer, SendEntry, SendProducer};
+pub use send::{Attention, SendConsumer, SendEntry, SendProducer};
 pub use values::{
     Access, Opcode, Placement, QpState, SendFlags, Transport, WcFlags, WcOpcode, WcStatus,
     WindowType,

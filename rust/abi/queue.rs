@@ -141,12 +141,7 @@ impl<M: Memory> Worker<M> {
     pub(crate) fn set_state(&mut self, state: QpState) {
         if state == QpState::Reset {
             (self.posted, self.retired) = (0, 0);
-            for word in [
-                Header::Producer,
-                Header::Streaming,
-                Header::Consumer,
-                Header::Attention,
-            ] {
+            for word in [Header::Producer, Header::Consumer, Header::Attention] {
                 self.ring.store(word, 0);
             }
         }

@@ -18,7 +18,6 @@ impl<M: Deref<Target = [AtomicU64]>> Memory for M {}
 #[derive(Clone, Copy)]
 pub(crate) enum Header {
     Producer = 0,
-    Streaming = 1,
     Consumer = 8,
     State = 16,
     Attention = 17,

@@ -3,15 +3,13 @@
 //! The send ring, and its doorbell protocol.
 //!
 //! A doorbell is a system call, so the engine says in the header how much
-//! [`Attention`] it is paying, and the producer rings only when it must. A
-//! producer that posts several times without waiting for a CQ is *streaming*: it
-//! asks the engine to linger, and then rings once for a batch of requests.
+//! [`Attention`] it is paying, and the producer rings only when it must.
 
 mod consumer;
 mod producer;
 
 pub use consumer::{SendConsumer, SendEntry};
-pub use producer::{Doorbell, SendProducer};
+pub use producer::SendProducer;
 
 use crate::request::Operands;
 use core::sync::atomic::AtomicU64;
@@ -26,8 +24,6 @@ pub enum Attention {
     Idle = 0,
     /// Certainly, and at once.
     Busy = 1,
-    /// Within 2 ms, or at any doorbell on the device.
-    Lingering = 2,
 }
 
 /// The words of one entry.

@@ -13,6 +13,7 @@
 #include <linux/pci.h>
 #include <linux/platform_device.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/rt.h>
 #include <linux/sched/stat.h>
 #include <linux/sched/signal.h>
 #include <linux/uaccess.h>
@@ -43,6 +44,49 @@ void softib_init_work(struct work_struct *work, work_func_t function)
 bool softib_queue_work(struct workqueue_struct *queue, struct work_struct *work)
 {
 	return queue_work(queue, work);
+}
+
+struct softib_call {
+	struct work_struct work;
+	void (*function)(void *argument);
+	void *argument;
+};
+
+static void softib_run_call(struct work_struct *work)
+{
+	struct softib_call *call = container_of(work, struct softib_call, work);
+
+	call->function(call->argument);
+}
+
+void softib_call_on(struct workqueue_struct *queue, void (*function)(void *), void *argument)
+{
+	struct softib_call call = { .function = function, .argument = argument };
+
+	INIT_WORK_ONSTACK(&call.work, softib_run_call);
+	queue_work(queue, &call.work);
+	flush_work(&call.work);
+	destroy_work_on_stack(&call.work);
+}
+
+void softib_preempt_disable(void)
+{
+	preempt_disable();
+}
+
+void softib_preempt_enable(void)
+{
+	preempt_enable();
+}
+
+bool softib_is_real_time(void)
+{
+	return rt_or_dl_task(current);
+}
+
+bool softib_is_low_priority(void)
+{
+	return !rt_or_dl_task(current) && (task_nice(current) > 0 || current->policy == SCHED_IDLE);
 }
 
 bool softib_resched_wanted(void)
@@ -88,6 +132,11 @@ void softib_memcg_leave(void *previous)
 void softib_pr_debug(const void *arguments)
 {
 	pr_debug("softib: %pA\n", arguments);
+}
+
+void softib_log_refusal(struct ib_device *device, const void *arguments)
+{
+	ibdev_warn_ratelimited(device, "%pA\n", arguments);
 }
 
 void *softib_vzalloc_accounted(size_t size)

@@ -9,7 +9,7 @@
 mod sparse;
 mod tables;
 
-use softib_simd::{Level, Vector};
+use softib_simd::{Level, Unit};
 use softib_wire::{Lrh, NextHeader, ICRC_BYTES, VCRC_BYTES};
 
 use tables::{FINISH, FOLD, GLOBAL, LOCAL, START, TRAILER_OF_ZERO, VCRC_STEP};
@@ -28,7 +28,7 @@ pub struct Trailer(u64);
 impl Trailer {
     /// Computes the CRCs of `packet`, which runs from the LRH through the pad.
     #[inline]
-    pub fn of(vector: Vector<'_>, packet: &[u8]) -> Self {
+    pub fn of(unit: Unit, packet: &[u8]) -> Self {
         let (first, rest) = packet
             .split_first_chunk()
             .unwrap_or((&[0; Lrh::BYTES], &[]));
@@ -39,11 +39,11 @@ impl Trailer {
             masking(&LOCAL, packet)
         };
         let head = u64::from_le_bytes(*first) ^ START ^ masking;
-        let (head, rest) = match vector.level() {
+        let (head, rest) = match unit.level() {
             Level::Scalar => sparse::shorten(head, rest),
             _ => (head, rest),
         };
-        let folded = FOLD.fold(vector, head, rest).to_le_bytes();
+        let folded = (unit.with(|vector| FOLD.fold(vector, head, rest))).to_le_bytes();
         let parts = FINISH.iter().zip(folded);
         Self(parts.fold(TRAILER_OF_ZERO, |sum, (table, byte)| {
             sum ^ lookup(table, byte)

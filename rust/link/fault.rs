@@ -213,7 +213,7 @@ impl fmt::Display for TooManyRules {
 impl core::error::Error for TooManyRules {}
 
 /// A port's rules, each with the number of packets that it has matched.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Faults([Option<(Rule, u64)>; MAX_RULES]);
 
 impl Faults {

@@ -5,7 +5,7 @@
 use core::fmt;
 
 use softib_phy::{Channel, Enabled, Mode, Phy, PhysicalState};
-use softib_simd::Vector;
+use softib_simd::Unit;
 use softib_wire::{PortState, Vl};
 use zerocopy_derive::FromZeros;
 
@@ -29,8 +29,9 @@ pub struct Buffers {
 pub struct Context<'a> {
     /// Nanoseconds on the monotonic clock.
     pub now: u64,
-    /// The instructions that may be used.
-    pub vector: Vector<'a>,
+    /// The instructions for line coding and CRCs. Their registers are held for nothing else: never
+    /// while the owner's closures or the capture run.
+    pub unit: Unit,
     /// The port's memory.
     pub buffers: &'a mut Buffers,
     /// The port's capture, if one is open.

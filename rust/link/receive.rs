@@ -2,7 +2,7 @@
 
 //! From a burst to checked packets.
 
-use softib_simd::Vector;
+use softib_simd::Unit;
 use softib_wire::{Lrh, PortState, Vl, MAX_PACKET_BYTES, MIN_PACKET_BYTES};
 
 use crate::{
@@ -46,10 +46,10 @@ impl Link {
         burst: &[u8],
         mut deliver: impl FnMut(Received<'_>) -> Disposition,
     ) {
-        let (now, vector) = (context.now, context.vector);
+        let (now, unit) = (context.now, context.unit);
         let mut receiver = Receiver {
             now,
-            vector,
+            unit,
             logical: &mut self.logical,
             recorder: Recorder::for_packets(&mut context.sink, now, Direction::Received),
         };
@@ -59,7 +59,7 @@ impl Link {
             }
         } else {
             let each = |frame: &[u8]| receiver.frame(frame, true, &mut deliver);
-            (self.phy).receive(now, vector, &mut context.buffers.phy, burst, each);
+            (self.phy).receive(now, unit, &mut context.buffers.phy, burst, each);
             self.follow_phy();
         }
     }
@@ -67,7 +67,7 @@ impl Link {
 
 struct Receiver<'a> {
     now: u64,
-    vector: Vector<'a>,
+    unit: Unit,
     logical: &'a mut Logical,
     recorder: Option<Recorder<'a>>,
 }
@@ -104,7 +104,7 @@ impl Receiver<'_> {
         let counters = &mut self.logical.counters;
         let (bytes, icrc) = match frame.split_last_chunk::<TRAILER_BYTES>() {
             Some((bytes, sent)) if has_crcs => {
-                let trailer = Trailer::of(self.vector, bytes);
+                let trailer = Trailer::of(self.unit, bytes);
                 if trailer.to_bytes() != *sent {
                     add(&mut counters.crc_errors, 1);
                     return None;
@@ -166,7 +166,7 @@ impl Receiver<'_> {
     #[cold]
     fn record(&mut self, frame: &[u8], has_crcs: bool) {
         // The far end of an ideal cable does not know of this capture.
-        let trailer = (!has_crcs).then(|| Trailer::of(self.vector, frame).to_bytes());
+        let trailer = (!has_crcs).then(|| Trailer::of(self.unit, frame).to_bytes());
         let trailer = trailer.as_ref().map_or(&[][..], |it| it);
         if let Some(recorder) = &mut self.recorder {
             recorder.packet(&mut self.logical.counters.capture_lost, frame, trailer);

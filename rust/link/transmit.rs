@@ -3,7 +3,7 @@
 //! From packets to a burst.
 
 use softib_phy::PhysicalState;
-use softib_simd::Vector;
+use softib_simd::Unit;
 use softib_wire::{Lid, Lrh, Vl, MAX_PACKET_BYTES, MIN_PACKET_BYTES};
 
 use crate::{
@@ -35,7 +35,7 @@ impl Link {
     ) -> usize {
         let Context {
             now,
-            vector,
+            unit,
             buffers,
             mut sink,
         } = context;
@@ -49,7 +49,7 @@ impl Link {
         let line = if training || self.phy.state() != PhysicalState::LinkUp {
             Line::Closed
         } else if coded {
-            (self.phy.transmit(vector, scratch, slot)).map_or(Line::Closed, Line::Coded)
+            (self.phy.transmit(unit, scratch, slot)).map_or(Line::Closed, Line::Coded)
         } else {
             ideal::Writer::new(slot).map_or(Line::Closed, Line::Ideal)
         };
@@ -62,7 +62,7 @@ impl Link {
                 line,
                 recorder,
             },
-            vector,
+            unit,
             frame,
             delayed,
             open: None,
@@ -76,7 +76,7 @@ impl Link {
             Line::Coded(encoder) => encoder.finish(),
         };
         if training && !slot.is_empty() {
-            len = self.phy.train(vector, scratch, slot);
+            len = self.phy.train(unit, scratch, slot);
             self.follow_phy();
         }
         if len == 0 || !coded {
@@ -231,7 +231,7 @@ impl Output<'_> {
 /// nothing waits for a dead link.
 pub struct Transmitter<'a> {
     out: Output<'a>,
-    vector: Vector<'a>,
+    unit: Unit,
     frame: &'a mut [u8; MAX_FRAME_BYTES],
     delayed: &'a mut delay::Storage,
     /// Whether nothing captures or injects faults, so that an ideal cable needs no CRC.
@@ -299,7 +299,7 @@ impl Transmitter<'_> {
         let frame = self.frame.get_mut(..len.checked_add(TRAILER_BYTES)?)?;
         let (packet, crcs) = frame.split_last_chunk_mut()?;
         let lrh = set_vl(packet, vl, len)?;
-        let trailer = Trailer::of(self.vector, packet);
+        let trailer = Trailer::of(self.unit, packet);
         *crcs = icrc.map_or(trailer, |it| trailer.carrying(it)).to_bytes();
         let faults = &mut self.out.logical.faults;
         match (!faults.is_empty()).then(|| faults.judge(packet)).flatten() {

@@ -1,6 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Scopes that change what the current task may do.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! # use kernel::{prelude::*, sync::Mutex};
+//! use softib_os::context::NoIo;
+//!
+//! fn append(list: &Mutex<KVec<u32>>, value: u32) -> Result {
+//!     let _no_io = NoIo::enter();
+//!     Ok(list.lock().push(value, GFP_KERNEL)?)
+//! }
+//! ```
 
 use crate::bindings;
 use kernel::{mm::Mm, types::NotThreadSafe};
@@ -16,19 +28,6 @@ pub fn without_bottom_halves<R>(f: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Whether the scheduler wants this CPU for another task.
-#[inline]
-pub fn should_yield() -> bool {
-    // SAFETY: This only reads the current task's flags.
-    unsafe { bindings::softib_resched_wanted() }
-}
-
-/// Whether the current task has been killed.
-pub fn is_killed() -> bool {
-    // SAFETY: This only reads the current task's signals.
-    unsafe { bindings::softib_fatal_signal_pending() }
-}
-
 /// Runs `f`, whose accounted allocations are charged to the memory cgroup of `process`.
 pub fn on_behalf_of<R>(process: &Mm, f: impl FnOnce() -> R) -> R {
     // SAFETY: `process` is alive. Paired with the call below.
@@ -39,11 +38,42 @@ pub fn on_behalf_of<R>(process: &Mm, f: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Whether no other task is waiting for this CPU.
-#[inline]
-pub fn has_cpu_to_itself() -> bool {
-    // SAFETY: This only reads the length of this CPU's run queue.
-    unsafe { bindings::single_task_running() }
+/// While this lives, the task keeps its CPU, and must not sleep.
+///
+/// `PREEMPT_RT` allows no spinlock in such a scope, so there it does nothing.
+pub struct NoPreempt(NotThreadSafe);
+
+impl NoPreempt {
+    /// Whether the scope has its effect on this kernel.
+    pub const IS_EFFECTIVE: bool = !cfg!(CONFIG_PREEMPT_RT);
+
+    /// Enters the scope.
+    #[inline]
+    pub fn enter() -> Self {
+        if Self::IS_EFFECTIVE {
+            // SAFETY: `drop` enables preemption again, on the same task.
+            unsafe { bindings::softib_preempt_disable() };
+        }
+        Self(NotThreadSafe)
+    }
+
+    /// Sleeps until every task has left the scope that it is in now.
+    pub fn synchronize() {
+        if Self::IS_EFFECTIVE {
+            // SAFETY: This may be called wherever sleeping is allowed.
+            unsafe { bindings::synchronize_rcu_expedited() };
+        }
+    }
+}
+
+impl Drop for NoPreempt {
+    #[inline]
+    fn drop(&mut self) {
+        if Self::IS_EFFECTIVE {
+            // SAFETY: `enter` disabled preemption on this task, as the value is not `Send`.
+            unsafe { bindings::softib_preempt_enable() };
+        }
+    }
 }
 
 /// While this lives, the task's allocations start no I/O.

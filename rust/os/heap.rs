@@ -1,6 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Values too large for the stack.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! # use kernel::prelude::*;
+//! fn buffer() -> Result<KVBox<[u8; 65536]>> {
+//!     softib_os::heap::zeroed()
+//! }
+//! ```
 
 use kernel::prelude::*;
 use zerocopy::FromZeros;

@@ -5,6 +5,9 @@
 //! Each type owns what it takes from the kernel, and gives it back when dropped. Nothing here knows
 //! about InfiniBand. As in the `kernel` crate, the caller must know where it may sleep.
 
+// Kbuild says this on the command line, which rustdoc ignores while it collects examples.
+#![cfg_attr(doctest, no_std)]
+
 pub mod context;
 pub mod heap;
 pub mod pages;
@@ -13,17 +16,20 @@ pub mod platform;
 pub mod report;
 pub mod slots;
 pub mod stream;
+pub mod task;
 pub mod vector;
-pub mod worker;
+pub mod work;
+pub mod workqueue;
 
 use core::fmt;
 use softib_bindings as bindings;
+use softib_time::Instant;
 
-/// Nanoseconds of `CLOCK_MONOTONIC`.
+/// The time on `CLOCK_MONOTONIC`.
 #[inline]
-pub fn now() -> u64 {
+pub fn now() -> Instant {
     // SAFETY: `ktime_get` may be called in any context but NMI.
-    unsafe { kernel::bindings::ktime_get() as u64 }
+    Instant::from_nanos(unsafe { kernel::bindings::ktime_get() }.unsigned_abs())
 }
 
 /// A random number.

@@ -1,6 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Memory that the kernel shares with a process.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! # use kernel::{mm::virt::VmaNew, prelude::*};
+//! use softib_os::pages::{Exposure, SharedPages};
+//!
+//! fn share_for_a_while(vma: &VmaNew) -> Result {
+//!     let mut exposure = Exposure::new(SharedPages::charged(4096)?);
+//!     exposure.map(vma)?;
+//!     exposure.revoke();
+//!     Ok(())
+//! }
+//! ```
 
 mod exposure;
 
@@ -44,7 +58,7 @@ unsafe impl Send for SharedPages {}
 unsafe impl Sync for SharedPages {}
 
 impl SharedPages {
-    /// Allocates at least `size` bytes for the kernel's own use.
+    /// Allocates at least `size` bytes, counted only against the current memory cgroup.
     pub fn new(size: usize) -> Result<Self> {
         Self::allocate(size, None)
     }

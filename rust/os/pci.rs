@@ -3,13 +3,29 @@
 //! What a driver of shared memory needs besides the `kernel` crate's PCI abstractions.
 //!
 //! Everything here is released when its device is unbound, whoever still holds it.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! # use core::sync::atomic::Ordering::Relaxed;
+//! # use kernel::{device::Bound, pci, prelude::*};
+//! use softib_os::pci::SharedBar;
+//!
+//! fn first_word(device: &pci::Device<Bound>) -> Result<u64> {
+//!     let memory = SharedBar::new(device, 2, 8, c"example")?;
+//!     memory.with(|words| words[0].load(Relaxed)).ok_or(ENODEV)
+//! }
+//! ```
 
-use core::{marker::PhantomData, ptr::NonNull, sync::atomic::AtomicU64};
+mod registration;
+
+pub use registration::{Operations, Registration};
+
+use core::{ptr::NonNull, sync::atomic::AtomicU64};
 use kernel::{
-    bindings, container_of,
+    bindings,
     device::{Bound, Core},
     devres::{self, Devres},
-    driver,
     error::to_result,
     irq,
     pci::{self, IrqType, IrqTypes, IrqVectorRegistration},
@@ -20,86 +36,8 @@ use kernel::{
 fn as_raw<Context: kernel::device::DeviceContext>(
     device: &pci::Device<Context>,
 ) -> *mut bindings::pci_dev {
-    // CAST: `pci::Device` is a transparent wrapper of an `Opaque<pci_dev>`.
+    // CAST: `pci::Device` is `repr(transparent)`, and documented to represent a `struct pci_dev`.
     core::ptr::from_ref(device).cast_mut().cast()
-}
-
-/// A bound device. Dropping it is the driver's last chance to use the device.
-pub trait Operations: Send + Sized + 'static {
-    /// What the driver is registered with.
-    type Owner: Send + Sync;
-    /// The devices to probe.
-    const ID_TABLE: pci::IdTable<()>;
-
-    /// Takes a device, which is enabled until it is unbound or refused.
-    fn probe(owner: &Self::Owner, device: &pci::Device<Core<'_>>) -> Result<Self>;
-}
-
-/// A registered driver that knows whose it is. The `kernel` crate's `probe` has only globals.
-#[pin_data]
-pub struct Registration<T: Operations> {
-    #[pin]
-    driver: driver::Registration<pci::Adapter<Adapter<T>>>,
-    owner: T::Owner,
-}
-
-impl<T: Operations> Registration<T> {
-    /// Registers the driver as `name`, which probes the devices that are present.
-    pub fn new(
-        name: &'static CStr,
-        module: &'static ThisModule,
-        owner: T::Owner,
-    ) -> impl PinInit<Self, Error> {
-        try_pin_init!(Self {
-            owner,
-            driver <- driver::Registration::new(name, module),
-        })
-    }
-}
-
-struct Adapter<T>(PhantomData<T>);
-
-impl<T: Operations> pci::Driver for Adapter<T> {
-    type IdInfo = ();
-    type Data<'bound> = T;
-
-    const ID_TABLE: pci::IdTable<()> = T::ID_TABLE;
-
-    fn probe<'bound>(
-        device: &'bound pci::Device<Core<'_>>,
-        _: Option<&'bound ()>,
-    ) -> impl PinInit<T, Error> + 'bound {
-        type Driver<T> = driver::Registration<pci::Adapter<Adapter<T>>>;
-        const { assert!(size_of::<Driver<T>>() == size_of::<bindings::pci_driver>()) };
-        // SAFETY: The PCI core sets `driver` before it probes. That `pci_driver` is the whole of a
-        // `Driver`, as their sizes show. `Adapter` is private, so it lies in a `Registration`,
-        // whose `owner` is set before the driver is registered and dropped after it.
-        let owner = unsafe {
-            let driver = (*as_raw(device)).driver.cast::<Driver<T>>();
-            &(*container_of!(driver, Registration<T>, driver)).owner
-        };
-        Enabled::until_unbound(device).and_then(|()| T::probe(owner, device))
-    }
-}
-
-/// # Invariants
-///
-/// This owns one count of the device's being enabled.
-struct Enabled(ARef<pci::Device>);
-
-impl Enabled {
-    fn until_unbound(device: &pci::Device<Core<'_>>) -> Result {
-        device.enable_device_mem()?;
-        // INVARIANT: Just enabled.
-        devres::register(device.as_ref(), Self(device.into()), GFP_KERNEL)
-    }
-}
-
-impl Drop for Enabled {
-    fn drop(&mut self) {
-        // SAFETY: By the invariant the device is enabled.
-        unsafe { bindings::pci_disable_device(as_raw(&self.0)) }
-    }
 }
 
 /// Moves `bar`, which must not be in use, above 4 GiB if the bus has room there.

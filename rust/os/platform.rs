@@ -3,6 +3,17 @@
 //! Platform devices that stand for no hardware.
 //!
 //! Unlike a faux device, a platform device has a `modalias`, by which userspace finds its driver.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! # use kernel::prelude::*;
+//! fn announce() -> Result {
+//!     let device = softib_os::platform::Registration::new(c"example")?;
+//!     dev_info!(device.as_ref(), "here until it is dropped\n");
+//!     Ok(())
+//! }
+//! ```
 
 use crate::bindings;
 use kernel::{device::Device, error::from_err_ptr, prelude::*};

@@ -1,20 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A lock-free queue of byte buffers between one producer and one consumer, used in place.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! # use kernel::prelude::*;
+//! fn pass_a_byte() -> Result<Option<u8>> {
+//!     let (mut producer, mut consumer) = softib_os::slots::queue::<4, 64>()?;
+//!     producer.produce(|slot| {
+//!         slot[0] = 7;
+//!         1
+//!     });
+//!     Ok(consumer.consume(|bytes| bytes[0]))
+//! }
+//! ```
 
-use core::{
-    cell::UnsafeCell,
-    sync::atomic::{
-        AtomicUsize,
-        Ordering::{Relaxed, SeqCst},
+use core::cell::{Cell, UnsafeCell};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Acquire, Atomic, Full, Release},
+        barrier::smp_mb,
+        Arc,
     },
 };
-use kernel::{prelude::*, sync::Arc};
 
 #[repr(C, align(64))]
 struct Slot<const BYTES: usize> {
-    bytes: UnsafeCell<[u8; BYTES]>,
-    len: AtomicUsize,
+    bytes: [u8; BYTES],
+    len: usize,
 }
 
 /// # Invariants
@@ -22,19 +37,30 @@ struct Slot<const BYTES: usize> {
 /// Counted modulo `SLOTS`, the slots from `consumed` up to `produced` belong to the one
 /// [`Consumer`] and the others to the one [`Producer`]. Each advances only its own counter.
 struct Queue<const SLOTS: usize, const BYTES: usize> {
-    slots: VBox<[Slot<BYTES>; SLOTS]>,
-    produced: AtomicUsize,
-    consumed: AtomicUsize,
+    slots: VBox<[UnsafeCell<Slot<BYTES>>; SLOTS]>,
+    produced: Atomic<usize>,
+    consumed: Atomic<usize>,
 }
 
 // SAFETY: By the invariant only one side at a time touches a slot.
 unsafe impl<const SLOTS: usize, const BYTES: usize> Sync for Queue<SLOTS, BYTES> {}
 
+/// One side's view of the queue.
+///
+/// # Invariants
+///
+/// `own` is this side's counter, and `other` a value that the other side's has had.
+struct Side<const SLOTS: usize, const BYTES: usize> {
+    queue: Arc<Queue<SLOTS, BYTES>>,
+    own: usize,
+    other: Cell<usize>,
+}
+
 /// The side that fills slots.
-pub struct Producer<const SLOTS: usize, const BYTES: usize>(Arc<Queue<SLOTS, BYTES>>);
+pub struct Producer<const SLOTS: usize, const BYTES: usize>(Side<SLOTS, BYTES>);
 
 /// The side that empties slots.
-pub struct Consumer<const SLOTS: usize, const BYTES: usize>(Arc<Queue<SLOTS, BYTES>>);
+pub struct Consumer<const SLOTS: usize, const BYTES: usize>(Side<SLOTS, BYTES>);
 
 /// Creates an empty queue of `SLOTS` buffers of `BYTES` each.
 pub fn queue<const SLOTS: usize, const BYTES: usize>(
@@ -45,26 +71,30 @@ pub fn queue<const SLOTS: usize, const BYTES: usize>(
     // INVARIANT: Every slot starts with the producer, and neither side can be cloned.
     let queue = Queue {
         slots,
-        produced: AtomicUsize::new(0),
-        consumed: AtomicUsize::new(0),
+        produced: Atomic::new(0),
+        consumed: Atomic::new(0),
     };
     let queue = Arc::new(queue, GFP_KERNEL)?;
-    Ok((Producer(queue.clone()), Consumer(queue)))
-}
-
-impl<const SLOTS: usize, const BYTES: usize> Queue<SLOTS, BYTES> {
-    #[inline]
-    fn occupied(&self) -> usize {
-        let consumed = self.consumed.load(SeqCst);
-        self.produced.load(SeqCst).wrapping_sub(consumed)
-    }
+    let side = |queue| Side {
+        queue,
+        own: 0,
+        other: Cell::new(0),
+    };
+    Ok((Producer(side(queue.clone())), Consumer(side(queue))))
 }
 
 impl<const SLOTS: usize, const BYTES: usize> Producer<SLOTS, BYTES> {
-    /// Whether every slot waits for the consumer.
+    /// Whether every slot waits for the consumer. If so, the consumer will see
+    /// [`was_full`](Consumer::was_full).
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.0.occupied() >= SLOTS
+        let Side { queue, own, other } = &self.0;
+        if own.wrapping_sub(other.get()) == SLOTS {
+            // Pairs with the exchange in `consume`.
+            smp_mb(Full);
+            other.set(queue.consumed.load(Acquire));
+        }
+        own.wrapping_sub(other.get()) == SLOTS
     }
 
     /// Lends a free slot, if there is one, to `fill`, which returns how many bytes it wrote. Returns
@@ -74,46 +104,50 @@ impl<const SLOTS: usize, const BYTES: usize> Producer<SLOTS, BYTES> {
         if self.is_full() {
             return 0;
         }
-        let position = self.0.produced.load(Relaxed);
-        let slot = &self.0.slots[position % SLOTS];
-        // SAFETY: The queue is not full, so by the invariant this slot is the producer's.
-        let len = fill(unsafe { &mut *slot.bytes.get() }).min(BYTES);
+        let Side { queue, own, .. } = &mut self.0;
+        // SAFETY: The queue is not full, so by its invariant this slot is the producer's.
+        let slot = unsafe { &mut *queue.slots[*own % SLOTS].get() };
+        let len = fill(&mut slot.bytes).min(BYTES);
         if len > 0 {
-            slot.len.store(len, Relaxed);
+            (slot.len, *own) = (len, own.wrapping_add(1));
             // INVARIANT: The borrow has ended, and the slot passes to the consumer.
-            self.0.produced.store(position.wrapping_add(1), SeqCst);
+            queue.produced.store(*own, Release);
         }
         len
     }
 }
 
 impl<const SLOTS: usize, const BYTES: usize> Consumer<SLOTS, BYTES> {
-    /// Whether no slot waits.
+    /// How many slots were waiting when [`Self::consume`] last returned.
     #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.0.occupied() == 0
+    pub fn backlog(&self) -> usize {
+        self.0.other.get().wrapping_sub(self.0.own)
     }
 
     /// Whether the producer may have found the queue full before the last slot was freed.
     #[inline]
     pub fn was_full(&self) -> bool {
-        self.0.occupied() >= SLOTS - 1
+        self.backlog() >= SLOTS - 1
     }
 
     /// Lends the oldest queued bytes to `read` and frees their slot. Returns its result, if there
     /// were any.
     #[inline]
     pub fn consume<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Option<R> {
-        if self.is_empty() {
+        let Side { queue, own, other } = &mut self.0;
+        if other.get() == *own {
+            other.set(queue.produced.load(Acquire));
+        }
+        if other.get() == *own {
             return None;
         }
-        let position = self.0.consumed.load(Relaxed);
-        let slot = &self.0.slots[position % SLOTS];
-        // SAFETY: The queue is not empty, so by the invariant this slot is the consumer's.
-        let bytes = unsafe { &*slot.bytes.get() };
-        let result = read(&bytes[..slot.len.load(Relaxed).min(BYTES)]);
+        // SAFETY: The queue is not empty, so by its invariant this slot is the consumer's.
+        let slot = unsafe { &*queue.slots[*own % SLOTS].get() };
+        let result = read(&slot.bytes[..slot.len.min(BYTES)]);
+        *own = own.wrapping_add(1);
         // INVARIANT: The borrow has ended, and the slot passes to the producer.
-        self.0.consumed.store(position.wrapping_add(1), SeqCst);
+        queue.consumed.xchg(*own, Full);
+        other.set(queue.produced.load(Acquire));
         Some(result)
     }
 }

@@ -3,6 +3,34 @@
 //! A misc device that is read and written as a stream, and that knows whose it is.
 //!
 //! The `kernel` crate's `open` gets no data from the registration, which leaves only globals.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! # use kernel::{iov::{IovIterDest, IovIterSource}, prelude::*, ModuleMetadata};
+//! # use core::marker::PhantomData;
+//! use softib_os::stream::Operations;
+//!
+//! /// Gives the byte that it was registered with, for ever.
+//! struct Repeat<M>(u8, PhantomData<fn(M)>);
+//!
+//! impl<M: ModuleMetadata + 'static> Operations for Repeat<M> {
+//!     type Module = M;
+//!     type Owner = u8;
+//!
+//!     fn open(byte: &u8) -> Result<Pin<KBox<Self>>> {
+//!         Ok(KBox::pin(Self(*byte, PhantomData), GFP_KERNEL)?)
+//!     }
+//!
+//!     fn read(&self, out: &mut IovIterDest<'_>) -> Result<usize> {
+//!         Ok(out.copy_to_iter(&[self.0]))
+//!     }
+//!
+//!     fn write(&self, _: &mut IovIterSource<'_>) -> Result<usize> {
+//!         Err(EINVAL)
+//!     }
+//! }
+//! ```
 
 use core::marker::PhantomData;
 use kernel::{

@@ -1,53 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The vector registers.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! use softib_simd::{Level, Unit};
+//!
+//! fn highest_usable_level() -> Level {
+//!     let unit = softib_os::vector::available().last().unwrap_or(Unit::SCALAR);
+//!     unit.with(|vector| vector.level())
+//! }
+//! ```
 
 use crate::bindings;
-use softib_simd::{Level, Vector};
+use softib_simd::{Lender, Unit};
 
-/// A level of vector instructions that this machine has.
+/// # Safety
 ///
-/// # Invariants
+/// This must not be called in an NMI.
+unsafe fn begin() -> bool {
+    // SAFETY: Outside an NMI this may always be asked, and says whether the call below is allowed.
+    let is_usable = unsafe { bindings::irq_fpu_usable() };
+    if is_usable {
+        // SAFETY: The registers are usable here. Integer instructions need no control word set up.
+        unsafe { bindings::kernel_fpu_begin_mask(0) };
+    }
+    is_usable
+}
+
+/// # Safety
 ///
-/// The level is at most [`Level::detect`].
-#[derive(Clone, Copy)]
-pub struct Unit(Level);
+/// [`begin`] must have succeeded on this thread, and not yet have been ended.
+unsafe fn end() {
+    // SAFETY: The caller is within a `kernel_fpu_begin` section.
+    unsafe { bindings::kernel_fpu_end() }
+}
 
-impl Unit {
-    /// General registers only.
-    pub const SCALAR: Self = Self(Level::Scalar);
-
-    /// Every level that this machine has, lowest first.
-    pub fn available() -> impl Iterator<Item = Self> {
-        let highest = Level::detect();
-        Level::ALL
-            .into_iter()
-            .filter(move |&level| level <= highest)
-            .map(Self)
-    }
-
-    /// Its level.
-    pub fn level(self) -> Level {
-        self.0
-    }
-
-    /// Lends the registers to `f`, which must not sleep. If they are in use, `f` gets only the scalar
-    /// level.
-    #[inline(always)]
-    pub fn with<R>(self, f: impl FnOnce(Vector<'_>) -> R) -> R {
-        // SAFETY: This only reads the state of the CPU, in any context but NMI.
-        let borrows = self.0 != Level::Scalar && unsafe { bindings::irq_fpu_usable() };
-        let level = if borrows { self.0 } else { Level::Scalar };
-        if borrows {
-            // SAFETY: Paired with the call below. Integer instructions need no control word set up.
-            unsafe { bindings::kernel_fpu_begin_mask(0) };
-        }
-        // SAFETY: The CPU has the level by the invariant, and the token cannot leave `f`.
-        let result = f(unsafe { Vector::new(level) });
-        if borrows {
-            // SAFETY: Paired with the call above.
-            unsafe { bindings::kernel_fpu_end() };
-        }
-        result
-    }
+/// Every level of vector instructions that this machine has, lowest first.
+pub fn available() -> impl Iterator<Item = Unit> {
+    // SAFETY: No Rust code runs in an NMI, and `kernel_fpu_begin` gives the thread the registers
+    // until `kernel_fpu_end`.
+    unsafe { Unit::lent_by(&Lender { begin, end }) }
 }

@@ -12,7 +12,7 @@ use crate::receive::{Receiver, Sink};
 use crate::training::{self, Agreement, Message, Stage};
 use crate::{Burst, Counters, Enabled, Lanes, Mode, Scrambler, Scratch, Transmitter, MAX_LANES};
 use core::fmt;
-use softib_simd::Vector;
+use softib_simd::Unit;
 
 /// The first wait for an answer, in nanoseconds. It doubles [`MAX_DOUBLINGS`] times.
 const FIRST_TIMEOUT: u64 = 10_000_000;
@@ -205,11 +205,11 @@ impl Phy {
 
     /// Writes the training burst that is owed into a slot of at least
     /// [`MIN_SLOT_BYTES`](crate::MIN_SLOT_BYTES). Returns its length in bytes: 0 if there is none.
-    pub fn train(&mut self, vector: Vector<'_>, scratch: &mut Scratch, slot: &mut [u8]) -> usize {
+    pub fn train(&mut self, unit: Unit, scratch: &mut Scratch, slot: &mut [u8]) -> usize {
         let owed = core::mem::take(&mut self.owes_training);
         Slot::new(slot).filter(|_| owed).map_or(0, |slot| {
             let message = self.message();
-            message.write(self.agreement, vector, &mut self.scramblers, scratch, slot)
+            message.write(self.agreement, unit, &mut self.scramblers, scratch, slot)
         })
     }
 
@@ -217,7 +217,7 @@ impl Phy {
     #[inline]
     pub fn transmit<'a>(
         &'a mut self,
-        vector: Vector<'a>,
+        unit: Unit,
         scratch: &'a mut Scratch,
         slot: &'a mut [u8],
     ) -> Option<Transmitter<'a>> {
@@ -225,16 +225,17 @@ impl Phy {
         let receiver = self.receiver.as_ref().filter(|_| ready)?;
         let link = (&receiver.layout, receiver.alignment.lanes);
         let (scramblers, slot) = (&mut self.scramblers, Slot::new(slot)?);
-        Some(Transmitter::new(vector, link, scramblers, scratch, slot, 0))
+        Some(Transmitter::new(unit, link, scramblers, scratch, slot, 0))
     }
 
     /// Takes a burst, which may be anything, and calls `deliver` for each frame in which the line
-    /// coding found nothing wrong. Only the packet CRCs can tell that a frame is right.
+    /// coding found nothing wrong. Only the packet CRCs can tell that a frame is right. The vector
+    /// registers are never held during that call.
     #[inline]
     pub fn receive(
         &mut self,
         now: u64,
-        vector: Vector<'_>,
+        unit: Unit,
         scratch: &mut Scratch,
         burst: &[u8],
         mut deliver: impl FnMut(&[u8]),
@@ -243,13 +244,13 @@ impl Phy {
             return;
         };
         let mut delivered = false;
-        let searched = self.receive_burst(now, vector, scratch, &burst, &mut |frame| {
+        let searched = self.receive_burst(now, unit, scratch, &burst, &mut |frame| {
             delivered = true;
             deliver(frame);
         });
         // If the lanes have moved, the quick test misses the peer's call for training.
         if !searched && !delivered && training::has_ts1(&burst) {
-            self.receive_training(now, vector, scratch, &burst);
+            self.receive_training(now, unit, scratch, &burst);
         }
     }
 
@@ -257,14 +258,14 @@ impl Phy {
     fn receive_burst(
         &mut self,
         now: u64,
-        vector: Vector<'_>,
+        unit: Unit,
         scratch: &mut Scratch,
         burst: &Burst<'_>,
         deliver: &mut dyn FnMut(&[u8]),
     ) -> bool {
         let locked = self.receiver.as_ref().filter(|_| self.stage == Stage::Up);
         let suspect = locked.is_none_or(|it| training::may_be_training(burst, &it.alignment));
-        if suspect && self.receive_training(now, vector, scratch, burst) {
+        if suspect && self.receive_training(now, unit, scratch, burst) {
             return true;
         }
         let Some(receiver) = self.receiver.as_mut().filter(|_| self.stage == Stage::Up) else {
@@ -276,7 +277,7 @@ impl Phy {
             (burst.words.len() as u64).wrapping_mul(64),
         );
         let mut sink = Sink {
-            vector,
+            unit,
             scratch,
             counters,
             deliver,
@@ -292,7 +293,7 @@ impl Phy {
     fn receive_training(
         &mut self,
         now: u64,
-        vector: Vector<'_>,
+        unit: Unit,
         scratch: &mut Scratch,
         burst: &Burst<'_>,
     ) -> bool {
@@ -310,7 +311,7 @@ impl Phy {
             (Stage::Up, Stage::Up) if !restarted => {}
             _ => self.advance(now, &peer, lanes, |agreement| {
                 let usable = peer.stage >= Stage::Agreed && burst.lanes == agreement.lanes;
-                usable.then(|| training::lock(agreement.mode, burst, vector, scratch))?
+                usable.then(|| training::lock(agreement.mode, burst, unit, scratch))?
             }),
         }
         true

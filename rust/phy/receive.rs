@@ -9,12 +9,12 @@ use crate::coding::{deal, fire, plain, rs, symbols, with_lanes, Coding, Layout, 
 use crate::counters::{add, Counters};
 use crate::lock::{Alignment, LaneLock};
 use crate::{stripe::unstripe, Burst, Mode, Scratch, MAX_LANES};
-use softib_simd::Vector;
+use softib_simd::{Registers, Unit};
 use zerocopy::IntoBytes;
 
 /// Where a receiver works, and where its results go.
 pub(crate) struct Sink<'a> {
-    pub(crate) vector: Vector<'a>,
+    pub(crate) unit: Unit,
     pub(crate) scratch: &'a mut Scratch,
     pub(crate) counters: &'a mut Counters,
     pub(crate) deliver: &'a mut dyn FnMut(&[u8]),
@@ -48,12 +48,10 @@ impl Receiver {
         start: usize,
         sink: &mut Sink<'_>,
     ) -> bool {
-        let (
-            Layout {
-                coding, lane_bits, ..
-            },
-            vector,
-        ) = (self.layout, sink.vector);
+        let Layout {
+            coding, lane_bits, ..
+        } = self.layout;
+        let registers = &mut sink.unit.registers();
         let Scratch {
             rows: payloads,
             frame,
@@ -83,17 +81,22 @@ impl Receiver {
                 Coding::Rs(code) => {
                     deal::gather(code, wire, position % 64, planes, codeword);
                     let [lock, ..] = locks;
+                    let vector = registers.vector();
                     let kinds = rs::decode(vector, (code, L), codeword, lock, counters, payloads);
-                    blocks.accept::<1>(vector, (payloads, kinds), frame, counters, deliver);
+                    blocks.accept::<1>(registers, (payloads, kinds), frame, counters, deliver);
                 }
                 Coding::Fire | Coding::Plain => {
                     let kinds = match coding {
-                        Coding::Fire => {
-                            fire::decode(vector, wire, locks, counters, rows_mut(payloads))
-                        }
+                        Coding::Fire => fire::decode(
+                            registers.vector(),
+                            wire,
+                            locks,
+                            counters,
+                            rows_mut(payloads),
+                        ),
                         _ => plain::decode(wire, locks, counters, rows_mut(payloads)),
                     };
-                    blocks.accept::<L>(vector, (payloads, kinds), frame, counters, deliver);
+                    blocks.accept::<L>(registers, (payloads, kinds), frame, counters, deliver);
                 }
             }
             locked = !self.locks.iter().take(L).any(|lock| lock.lost);
@@ -156,7 +159,7 @@ impl Deframer {
     #[inline(always)]
     fn accept<const L: usize>(
         &mut self,
-        vector: Vector<'_>,
+        registers: &mut Registers,
         (payloads, kinds): (&[Word], Kinds),
         frame: &mut [Word],
         counters: &mut Counters,
@@ -176,10 +179,11 @@ impl Deframer {
                     add(&mut counters.bad_frames, 1);
                     continue;
                 };
-                unstripe(vector, from, to);
+                unstripe(registers.vector(), from, to);
                 self.received = self.received.wrapping_add(wanted);
                 if self.received == total {
                     let bytes = core::mem::take(&mut self.bytes);
+                    registers.release();
                     deliver(frame.as_bytes().get(..bytes).unwrap_or_default());
                 }
                 continue;
@@ -193,7 +197,10 @@ impl Deframer {
                 let payload = row.first().map_or(0, |word| word.get());
                 match Control::parse(payload).filter(|_| all_are(row, payload)) {
                     Some(Control::Start(bytes)) => (self.bytes, self.received) = (bytes.into(), 0),
-                    Some(Control::Link(packet)) => deliver(&packet),
+                    Some(Control::Link(packet)) => {
+                        registers.release();
+                        deliver(&packet);
+                    }
                     Some(Control::Idle) | None => add(&mut counters.unknown_blocks, 1),
                 }
             }

@@ -12,7 +12,7 @@ use crate::coding::{Layout, Scramblers};
 use crate::lock::{marker, Alignment, MAX_OFFSET};
 use crate::receive::{Receiver, Sink};
 use crate::{Burst, Counters, Enabled, Lanes, Mode, Scratch, Set, Transmitter};
-use softib_simd::Vector;
+use softib_simd::Unit;
 
 /// D10.2 and D13.2, which identify the ordered sets.
 const TS1: u8 = 0x4a;
@@ -122,7 +122,7 @@ impl Message {
     pub(crate) fn write(
         &self,
         agreement: Option<Agreement>,
-        vector: Vector<'_>,
+        unit: Unit,
         scramblers: &mut Scramblers,
         scratch: &mut Scratch,
         slot: Slot<'_>,
@@ -143,7 +143,7 @@ impl Message {
             return slot.seal(lanes, SETS_WORDS);
         };
         let link = (&Layout::new(mode), lanes);
-        let mut idles = Transmitter::new(vector, link, scramblers, scratch, slot, SETS_WORDS + 1);
+        let mut idles = Transmitter::new(unit, link, scramblers, scratch, slot, SETS_WORDS + 1);
         match (0..LOCK_GROUPS).all(|_| idles.push_idle_group()) {
             true => idles.finish(),
             false => 0,
@@ -226,7 +226,7 @@ pub(crate) fn may_be_training(burst: &Burst<'_>, alignment: &Alignment) -> bool 
 pub(crate) fn lock(
     mode: Mode,
     burst: &Burst<'_>,
-    vector: Vector<'_>,
+    unit: Unit,
     scratch: &mut Scratch,
 ) -> Option<Alignment> {
     let alignment = Alignment::find(burst, SETS_WORDS * 64)?;
@@ -236,7 +236,7 @@ pub(crate) fn lock(
         .wrapping_add(alignment.latest.into());
     let mut counters = Counters::default();
     let mut sink = Sink {
-        vector,
+        unit,
         scratch,
         counters: &mut counters,
         deliver: &mut |_| {},

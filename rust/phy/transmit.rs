@@ -9,11 +9,12 @@ use crate::code8b10b::Symbol;
 use crate::coding::symbols::{self, Disparities};
 use crate::coding::{deal, fire, plain, rs, with_lanes, Coding, Layout, Scramblers, WAKE_ROWS};
 use crate::{stripe::stripe, Lanes, Scratch, LINK_PACKET_BYTES, MAX_FRAME_BYTES};
-use softib_simd::Vector;
+use softib_simd::{Registers, Unit};
 
 /// A burst that is being written. Each group of rows is encoded as soon as it is full.
 pub struct Transmitter<'a> {
-    vector: Vector<'a>,
+    /// Held only within each call.
+    registers: Registers,
     layout: &'a Layout,
     lanes: Lanes,
     scramblers: &'a mut Scramblers,
@@ -35,7 +36,7 @@ impl<'a> Transmitter<'a> {
     /// Starts after the first `start` words of each lane.
     #[inline]
     pub(crate) fn new(
-        vector: Vector<'a>,
+        unit: Unit,
         (layout, lanes): (&'a Layout, Lanes),
         scramblers: &'a mut Scramblers,
         scratch: &'a mut Scratch,
@@ -46,7 +47,7 @@ impl<'a> Transmitter<'a> {
         let groups = words.saturating_mul(64).checked_div(layout.lane_bits);
         let rows = groups.unwrap_or(0).wrapping_mul(layout.rows);
         Self {
-            vector,
+            registers: unit.registers(),
             layout,
             lanes,
             scramblers,
@@ -97,6 +98,7 @@ impl<'a> Transmitter<'a> {
             Coding::Symbols => self.push_symbols(frame, rows),
             _ => with_lanes!(self.layout.row_bytes / 8, |L| self.push_blocks::<L>(frame)),
         }
+        self.registers.release();
         self.empty = false;
         true
     }
@@ -120,6 +122,7 @@ impl<'a> Transmitter<'a> {
             self.room = self.room.saturating_sub(self.layout.rows);
             self.empty = false;
             self.fill_group();
+            self.registers.release();
         }
         fits
     }
@@ -183,7 +186,7 @@ impl<'a> Transmitter<'a> {
             };
             let split = frame.split_at_checked(size_of_val(free));
             let (now, later) = split.unwrap_or((frame, &[]));
-            stripe(self.vector, now, free);
+            stripe(self.registers.vector(), now, free);
             let rows = now.len().div_ceil(row_bytes);
             self.data |= !(u128::MAX << (rows % 128)) << (self.staged % 128);
             self.advance(rows, self.layout.rows);
@@ -218,7 +221,8 @@ impl<'a> Transmitter<'a> {
     fn encode<const L: usize>(&mut self) {
         let wire = rows_mut::<L>(self.slot.words).get_mut(self.position / 64..);
         let (wire, scratch) = (wire.unwrap_or_default(), &mut *self.scratch);
-        let (vector, data, scramblers) = (self.vector, self.data, &mut *self.scramblers);
+        let (data, scramblers) = (self.data, &mut *self.scramblers);
+        let vector = self.registers.vector();
         match self.layout.coding {
             Coding::Fire => {
                 fire::encode(vector, rows(&scratch.rows), data as u32, scramblers, wire)

@@ -1,19 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Address handles.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! use softib_rdma::{ah::{self, Address}, device, user::Caller, Refusal, Verdict};
+//!
+//! struct Ah;
+//!
+//! impl<D: device::Operations> ah::Operations<D> for Ah {
+//!     fn create(_: &D, address: &Address, _: Option<Caller<'_, D>>) -> Verdict<Self> {
+//!         Refusal::at_most("sl", address.sl.into(), 15).map(|()| Self)
+//!     }
+//! }
+//! ```
 
 use crate::{
     bindings::{self, ib_ah, ib_device_ops, ib_udata, rdma_ah_attr, rdma_ah_init_attr},
-    device::{self, driver},
+    device,
     object::Object,
     user::Caller,
+    verb::Verb,
+    Verdict,
 };
 use kernel::prelude::*;
 
 /// An address handle. It is created and dropped in any context, so neither may sleep.
 pub trait Operations<D: device::Operations>: Send + Sync + Sized {
     /// Creates a handle for `address`.
-    fn create(device: &D, address: &Address, caller: Option<Caller<'_, D>>) -> Result<Self>;
+    fn create(device: &D, address: &Address, caller: Option<Caller<'_, D>>) -> Verdict<Self>;
 }
 
 /// The way to a remote port.
@@ -103,39 +119,43 @@ pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
 
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
 unsafe extern "C" fn create<D: device::Operations>(
     raw: *mut ib_ah,
     init: *mut rdma_ah_init_attr,
     udata: *mut ib_udata,
 ) -> c_int {
-    // SAFETY: By the callback contract; `ib_core` allocated the size set in `install`.
-    unsafe {
-        Ah::<D>::create(raw, || {
-            let (device, address) = (driver((*raw).device), Address::from_raw(&*(*init).ah_attr));
-            let ah = D::Ah::create(device, &address, Caller::from_udata(udata)?)?;
-            Ok((address, ah))
-        })
-    }
+    // SAFETY: `ib_core` has set the new handle's device, and lends the attributes for the call.
+    let (verb, address) = unsafe {
+        let verb = Verb::<D>::new((*raw).device, "create_ah", udata);
+        (verb, Address::from_raw(&*(*init).ah_attr))
+    };
+    verb.status(|device| {
+        // SAFETY: `udata` is null or that of the running command.
+        let ah = D::Ah::create(device, &address, unsafe { Caller::from_udata(udata) }?)?;
+        // SAFETY: `raw` is new, and has `size_ib_ah` bytes.
+        unsafe { Ah::<D>::init(raw, (address, ah)) };
+        Ok(())
+    })
 }
 
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
 unsafe extern "C" fn destroy<D: device::Operations>(raw: *mut ib_ah, _flags: u32) -> c_int {
-    // SAFETY: By the callback contract this is the handle's last use.
+    // SAFETY: `create` made the handle, and `ib_core` frees it next.
     unsafe { Ah::<D>::drop_data(raw) };
     0
 }
 
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
 unsafe extern "C" fn query<D: device::Operations>(
     raw: *mut ib_ah,
     out: *mut rdma_ah_attr,
 ) -> c_int {
-    // SAFETY: By the callback contract.
+    // SAFETY: `create` made the handle, and the consumer lends `out` for the call.
     unsafe { out.write(Ah::<D>::data(raw).0.into_raw()) };
     0
 }

@@ -1,121 +1,65 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Completion queues.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! use softib_rdma::{cq::{Completion, Completions}, qp::KernelQp};
+//!
+//! fn poll(out: &mut Completions<'_>, qp: &KernelQp, mut next: impl FnMut() -> Option<Completion>) {
+//!     while let Some(completion) = out.has_room().then(&mut next).flatten() {
+//!         out.push(qp, &completion);
+//!     }
+//! }
+//! ```
+//!
+//! A completion has no `wr_id` for the driver to set:
+//!
+//! ```compile_fail,E0609
+//! fn redirect(completion: &mut softib_rdma::cq::Completion, address: u64) {
+//!     completion.id = address;
+//! }
+//! ```
+
+mod completion;
+
+pub use completion::{Completion, Completions, Extra};
 
 use crate::{
     bindings::{self, ib_cq, ib_cq_init_attr, ib_device_ops, ib_udata, ib_wc, uverbs_attr_bundle},
-    device::{self, driver},
-    event::{CqHandle, Owner, QpHandle},
-    object::{status, Object},
+    device,
+    event::{CqHandle, Owner},
+    object::Object,
     user::Caller,
+    verb::Verb,
+    Refusal, Verdict,
 };
-use core::mem::MaybeUninit;
-use kernel::{error::from_result, prelude::*};
+use kernel::{error::VTABLE_DEFAULT_ERROR, prelude::*};
 
-/// A completion queue.
+/// A completion queue. Its completions always carry the time.
+#[vtable]
 pub trait Operations<D: device::Operations>: Send + Sync + Sized {
-    /// Creates a queue for `entries` completions, with `IB_UVERBS_CQ_FLAGS_*`.
+    /// Creates a queue for `entries` completions.
     fn create(
         device: &D,
         entries: u32,
-        flags: u32,
         handle: CqHandle,
         caller: Option<Caller<'_, D>>,
-    ) -> Result<Self>;
+    ) -> Verdict<Self>;
 
     /// Takes a step towards making a process's queue hold `entries` completions, and returns
     /// whether it was the step that does so.
-    fn resize(&self, entries: u32, caller: Caller<'_, D>) -> Result<bool>;
+    fn resize(&self, _entries: u32, _caller: Caller<'_, D>) -> Verdict<bool> {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 
     /// Moves completions to `out` for a kernel consumer. Must not sleep.
-    fn poll(&self, out: &mut Completions<'_>) -> Result;
+    fn poll(&self, out: &mut Completions<'_>) -> Verdict;
 
     /// Asks for one report, for a kernel consumer, and returns whether completions are waiting.
     /// Must not sleep.
-    fn arm(&self, solicited_only: bool) -> Result<bool>;
-}
-
-/// The flag with which a queue is created whose completions carry the time.
-pub const WITH_TIMESTAMPS: u32 = bindings::IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
-
-/// A work completion.
-pub struct Completion {
-    /// The request's id.
-    pub id: u64,
-    /// An `IB_WC_*` status.
-    pub status: u32,
-    /// An `IB_WC_*` opcode.
-    pub opcode: u32,
-    /// `IB_WC_*` flags.
-    pub flags: u32,
-    /// The bytes transferred.
-    pub byte_len: u32,
-    /// The immediate data in network order, or the invalidated key.
-    pub extra: u32,
-    /// The sender's queue pair.
-    pub source_qp: u32,
-    /// The sender's LID.
-    pub slid: u16,
-    /// The place of the packet's P_Key in the port's table.
-    pub pkey_index: u16,
-    /// The service level.
-    pub sl: u8,
-    /// The low bits of the destination LID.
-    pub dlid_path_bits: u8,
-    /// The port, counted from 1.
-    pub port: u8,
-}
-
-/// The values for [`Completion::flags`], which differ from those of userspace.
-pub mod flags {
-    pub use crate::bindings::{IB_WC_GRH, IB_WC_WITH_IMM, IB_WC_WITH_INVALIDATE};
-}
-
-/// A consumer's array of completions.
-pub struct Completions<'a> {
-    slots: &'a mut [MaybeUninit<ib_wc>],
-    filled: usize,
-}
-
-impl Completions<'_> {
-    /// Whether the consumer takes another completion.
-    #[inline]
-    pub fn has_room(&self) -> bool {
-        self.filled < self.slots.len()
-    }
-
-    /// Adds a completion of `qp`, if there is room and the queue pair still exists.
-    #[inline]
-    pub fn push(&mut self, qp: &QpHandle, completion: &Completion) {
-        let qp = qp.as_raw();
-        let Some(slot) = self.slots.get_mut(self.filled).filter(|_| !qp.is_null()) else {
-            return;
-        };
-        slot.write(ib_wc {
-            __bindgen_anon_1: bindings::ib_wc__bindgen_ty_1 {
-                wr_id: completion.id,
-            },
-            status: completion.status,
-            opcode: completion.opcode,
-            vendor_err: 0,
-            byte_len: completion.byte_len,
-            qp,
-            ex: bindings::ib_wc__bindgen_ty_2 {
-                imm_data: completion.extra,
-            },
-            src_qp: completion.source_qp,
-            slid: completion.slid.into(),
-            wc_flags: completion.flags as c_int,
-            pkey_index: completion.pkey_index,
-            sl: completion.sl,
-            dlid_path_bits: completion.dlid_path_bits,
-            port_num: completion.port.into(),
-            smac: [0; 6],
-            vlan_id: 0,
-            network_hdr_type: 0,
-        });
-        self.filled += 1;
-    }
+    fn arm(&self, solicited_only: bool) -> Verdict<bool>;
 }
 
 type Cq<D> = Object<ib_cq, (<D as device::Operations>::Cq, Owner<ib_cq>)>;
@@ -124,55 +68,82 @@ type Cq<D> = Object<ib_cq, (<D as device::Operations>::Cq, Owner<ib_cq>)>;
 ///
 /// `raw` must be a completion queue of `D` that lives for `'a`.
 pub(crate) unsafe fn data<'a, D: device::Operations>(raw: *mut ib_cq) -> &'a D::Cq {
-    // SAFETY: By the contract of this function.
+    // SAFETY: `create` made the queue, and the caller keeps it alive.
     unsafe { &Cq::<D>::data(raw).0 }
+}
+
+/// # Safety
+///
+/// As for [`data`].
+#[inline]
+unsafe fn enter<'a, D: device::Operations>(
+    raw: *mut ib_cq,
+    name: &'static str,
+) -> (Verb<'a, D>, &'a D::Cq) {
+    // SAFETY: The queue is alive, so its device is registered.
+    unsafe {
+        (
+            Verb::new((*raw).device, name, (*raw).uobject),
+            data::<D>(raw),
+        )
+    }
 }
 
 pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
     ops.size_ib_cq = Cq::<D>::SIZE;
     ops.create_cq = Some(create::<D>);
-    ops.resize_user_cq = Some(resize::<D>);
+    ops.resize_user_cq = D::Cq::HAS_RESIZE.then_some(resize::<D>);
     ops.poll_cq = Some(poll::<D>);
     ops.req_notify_cq = Some(arm::<D>);
     ops.destroy_cq = Some(Cq::<D>::destroy);
 }
 
+/// A number of entries, as `ib_cq` holds it.
+fn reported(entries: u32) -> Verdict<c_int> {
+    Refusal::at_most("cqe", entries, c_int::MAX as u32).map(|()| entries as c_int)
+}
+
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
 unsafe extern "C" fn create<D: device::Operations>(
     raw: *mut ib_cq,
     init: *const ib_cq_init_attr,
     attrs: *mut uverbs_attr_bundle,
 ) -> c_int {
-    let create = || {
-        // SAFETY: By the callback contract.
-        let (device, init, caller) =
-            unsafe { (driver((*raw).device), &*init, Caller::from_attrs(attrs)?) };
-        let entries = c_int::try_from(init.cqe)?;
+    // SAFETY: `ib_core` has set the new queue's device, and lends `init` for the call.
+    let (verb, init) = unsafe { (Verb::<D>::new((*raw).device, "create_cq", attrs), &*init) };
+    verb.status(|device| {
+        // SAFETY: `attrs` is null or that of the running command.
+        let (caller, entries) = (unsafe { Caller::from_attrs(attrs) }?, reported(init.cqe)?);
+        if init.flags & !bindings::IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION != 0 {
+            return Err(Refusal::unsupported("a CQ cannot ignore overruns"));
+        }
         // SAFETY: The owner is dropped before this call fails or the queue's destruction returns.
         let owner = unsafe { Owner::new(raw) }?;
-        let cq = D::Cq::create(device, init.cqe, init.flags, owner.handle(), caller)?;
-        // SAFETY: The driver sets this field while it creates the queue.
-        unsafe { (*raw).cqe = entries };
-        Ok((cq, owner))
-    };
-    // SAFETY: `ib_core` allocated the size set in `install`.
-    unsafe { Cq::<D>::create(raw, create) }
+        let cq = D::Cq::create(device, init.cqe, CqHandle(owner.handle()), caller)?;
+        // SAFETY: `raw` has `size_ib_cq` bytes, and no consumer knows it yet.
+        unsafe {
+            (*raw).cqe = entries;
+            Cq::<D>::init(raw, (cq, owner));
+        }
+        Ok(())
+    })
 }
 
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
 unsafe extern "C" fn resize<D: device::Operations>(
     raw: *mut ib_cq,
     entries: c_uint,
     udata: *mut ib_udata,
 ) -> c_int {
-    status(|| {
-        // SAFETY: By the callback contract.
-        let (cq, caller) = unsafe { (data::<D>(raw), Caller::with_request(udata)) };
-        let reported = c_int::try_from(entries)?;
+    // SAFETY: `ib_uverbs` holds the queue, and `udata` is that of its running command.
+    let ((verb, cq), caller) =
+        unsafe { (enter::<D>(raw, "resize_cq"), Caller::with_request(udata)) };
+    verb.status(|_| {
+        let reported = reported(entries)?;
         if cq.resize(entries, caller.ok_or(EINVAL)?)? {
             // SAFETY: The queue is alive. The write is volatile since resizes may overlap.
             unsafe { (&raw mut (*raw).cqe).write_volatile(reported) };
@@ -183,7 +154,7 @@ unsafe extern "C" fn resize<D: device::Operations>(
 
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
 unsafe extern "C" fn poll<D: device::Operations>(
     raw: *mut ib_cq,
     room: c_int,
@@ -192,27 +163,27 @@ unsafe extern "C" fn poll<D: device::Operations>(
     let Ok(room @ 1..) = usize::try_from(room) else {
         return 0;
     };
-    // SAFETY: By the callback contract; the consumer lends `room` entries for the call.
-    let (cq, slots) = unsafe {
+    // SAFETY: The consumer keeps its queue, and lends `room` entries for the call.
+    let ((verb, cq), slots) = unsafe {
         (
-            data::<D>(raw),
+            enter::<D>(raw, "poll_cq"),
             core::slice::from_raw_parts_mut(out.cast(), room),
         )
     };
-    let mut out = Completions { slots, filled: 0 };
-    from_result(|| cq.poll(&mut out).map(|()| out.filled as c_int))
+    let mut out = Completions::new(raw, slots);
+    verb.count(|_| cq.poll(&mut out).map(|()| out.filled() as c_int))
 }
 
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
 unsafe extern "C" fn arm<D: device::Operations>(
     raw: *mut ib_cq,
     flags: bindings::ib_cq_notify_flags,
 ) -> c_int {
-    // SAFETY: By the callback contract.
-    let cq = unsafe { data::<D>(raw) };
-    from_result(|| {
+    // SAFETY: The consumer keeps its queue for the call.
+    let (verb, cq) = unsafe { enter::<D>(raw, "req_notify_cq") };
+    verb.count(|_| {
         let waiting =
             cq.arm(flags & bindings::IB_CQ_SOLICITED_MASK == bindings::IB_CQ_SOLICITED)?;
         Ok((waiting && flags & bindings::IB_CQ_REPORT_MISSED_EVENTS != 0).into())

@@ -1,6 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Registering a device.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! # use kernel::prelude::*;
+//! use softib_rdma::device::{Description, Operations, Registration};
+//!
+//! fn register<D: Operations>(driver: D, parent: &kernel::device::Device) -> Result<Registration<D>> {
+//!     let description = Description {
+//!         name: c"example0",
+//!         parent,
+//!         guid: 0x0600_0000_0000_0010,
+//!         description: [0; 64],
+//!         ports: 1,
+//!         kernel_key: 0,
+//!         counters: &mut [c"packets"].into_iter(),
+//!     };
+//!     Registration::new(description, driver).map(|(registration, _events)| registration)
+//! }
+//! ```
+
+mod attributes;
+
+pub use attributes::{Attributes, Capability, Paged, Paging};
 
 use crate::{
     ah,
@@ -8,36 +32,24 @@ use crate::{
     cq, dm, domain,
     event::{DeviceHandle, Owner},
     mr, mw,
-    object::{status, Object},
+    object::Object,
     port, qp, srq, user,
+    verb::Verb,
+    Refusal,
 };
 use core::{fmt::Write, marker::PhantomData, ptr::NonNull};
-use kernel::{error::to_result, prelude::*, str::Formatter};
-
-/// A device's limits and capabilities.
-pub type Attributes = bindings::ib_device_attr;
-
-/// What a device can do with memory that is paged in on demand.
-pub type PagingCapabilities = bindings::ib_odp_caps;
-
-/// The values for the flags and enumerations in [`Attributes`].
-pub mod capabilities {
-    pub use crate::bindings::{
-        IBK_ON_DEMAND_PAGING, IB_ATOMIC_GLOB, IB_DEVICE_ATOMIC_WRITE, IB_DEVICE_AUTO_PATH_MIG,
-        IB_DEVICE_BAD_PKEY_CNTR, IB_DEVICE_BAD_QKEY_CNTR, IB_DEVICE_CURR_QP_STATE_MOD,
-        IB_DEVICE_FLUSH_GLOBAL, IB_DEVICE_MEM_MGT_EXTENSIONS, IB_DEVICE_MEM_WINDOW,
-        IB_DEVICE_MEM_WINDOW_TYPE_2B, IB_DEVICE_PORT_ACTIVE_EVENT, IB_DEVICE_RC_RNR_NAK_GEN,
-        IB_DEVICE_SRQ_RESIZE, IB_DEVICE_SYS_IMAGE_GUID, IB_DEVICE_XRC, IB_ODP_SUPPORT,
-        IB_ODP_SUPPORT_ATOMIC, IB_ODP_SUPPORT_ATOMIC_WRITE, IB_ODP_SUPPORT_FLUSH,
-        IB_ODP_SUPPORT_IMPLICIT, IB_ODP_SUPPORT_READ, IB_ODP_SUPPORT_RECV, IB_ODP_SUPPORT_SEND,
-        IB_ODP_SUPPORT_SRQ_RECV, IB_ODP_SUPPORT_WRITE,
-    };
-}
+use kernel::{
+    error::{to_result, VTABLE_DEFAULT_ERROR},
+    module::this_module,
+    prelude::*,
+    str::Formatter,
+};
 
 /// A node description, padded with zeroes.
 pub type NodeDescription = [u8; bindings::IB_DEVICE_NODE_DESC_MAX as usize];
 
-/// A channel adapter, and the types of its objects.
+/// A channel adapter, and the types of its objects. A kind that it lacks is [`crate::Unsupported`].
+#[vtable]
 pub trait Operations: port::Operations + Send + Sync + Sized + 'static {
     /// The version of what the driver shares with its userspace provider.
     const ABI_VERSION: u32;
@@ -67,13 +79,13 @@ pub trait Operations: port::Operations + Send + Sync + Sized + 'static {
     fn query(&self) -> Attributes;
 
     /// Changes the description that the subnet sees.
-    fn set_description(&self, description: &NodeDescription);
+    fn set_description(&self, _description: &NodeDescription) {
+        build_error!(VTABLE_DEFAULT_ERROR)
+    }
 }
 
 /// What is fixed when a device is registered.
 pub struct Description<'a> {
-    /// The module that implements it.
-    pub module: &'static ThisModule,
     /// Its name.
     pub name: &'a CStr,
     /// Its parent in sysfs, by whose modalias userspace picks a provider.
@@ -84,12 +96,14 @@ pub struct Description<'a> {
     pub description: NodeDescription,
     /// How many ports it has.
     pub ports: u32,
+    /// The L_Key with which kernel consumers name their own memory. No region may have it.
+    pub kernel_key: u32,
     /// The names of each port's counters.
     pub counters: &'a mut dyn Iterator<Item = &'static CStr>,
 }
 
 pub(crate) struct Data<D> {
-    driver: D,
+    pub(crate) driver: D,
     pub(crate) counters: KVec<rdma_stat_desc>,
 }
 
@@ -112,15 +126,6 @@ impl<D> Data<D> {
 
 pub(crate) type Device<D> = Object<ib_device, Data<D>>;
 
-/// # Safety
-///
-/// `raw` must be a device of `D` that stays registered, or in registration, for `'a`.
-#[inline]
-pub(crate) unsafe fn driver<'a, D>(raw: *mut ib_device) -> &'a D {
-    // SAFETY: By the contract of this function.
-    unsafe { &Device::<D>::data(raw).driver }
-}
-
 /// A device that `ib_core` allocated.
 ///
 /// # Invariants
@@ -137,7 +142,7 @@ impl<D> Allocation<D> {
         let raw = NonNull::new(unsafe { bindings::softib_alloc_device(Device::<D>::SIZE) })
             .ok_or(ENOMEM)?;
         // SAFETY: Just allocated with that size.
-        unsafe { Device::<D>::create(raw.as_ptr(), || Ok(data)) };
+        unsafe { Device::<D>::init(raw.as_ptr(), data) };
         // INVARIANT: The data has just been stored.
         Ok(Self {
             raw,
@@ -185,16 +190,17 @@ impl<D: Operations> Registration<D> {
             (*raw).node_guid = description.guid.to_be();
             (*raw).node_desc = description.description;
             (*raw).phys_port_cnt = description.ports;
+            (*raw).local_dma_lkey = description.kernel_key;
             (*raw).num_comp_vectors = kernel::cpu::nr_cpu_ids() as c_int;
             (*raw).uverbs_cmd_mask |= 1 << bindings::IB_USER_VERBS_CMD_POST_SEND;
             bindings::softib_set_parent(
                 raw,
                 core::ptr::from_ref(description.parent).cast_mut().cast(),
             );
-            bindings::ib_set_device_ops(raw, &operations::<D>(description.module));
+            bindings::ib_set_device_ops(raw, &operations::<D>());
             bindings::ib_register_device(raw, description.name.as_char_ptr(), core::ptr::null_mut())
         })?;
-        let handle = events.handle();
+        let handle = DeviceHandle(events.handle());
         // INVARIANT: Just registered.
         Ok((
             Self {
@@ -215,13 +221,15 @@ impl<D: Operations> Drop for Registration<D> {
     }
 }
 
-fn operations<D: Operations>(module: &'static ThisModule) -> ib_device_ops {
+fn operations<D: Operations>() -> ib_device_ops {
     let mut ops = ib_device_ops {
-        owner: module.as_ptr().cast(),
+        owner: this_module::<<D as Operations>::OwnerModule>()
+            .as_ptr()
+            .cast(),
         driver_id: bindings::RDMA_DRIVER_UNKNOWN,
         uverbs_abi_ver: D::ABI_VERSION,
         query_device: Some(query::<D>),
-        modify_device: Some(modify::<D>),
+        modify_device: D::HAS_SET_DESCRIPTION.then_some(modify::<D>),
         get_dev_fw_str: Some(firmware),
         // SAFETY: This only returns the address of a static.
         device_group: unsafe { bindings::softib_device_group() },
@@ -244,48 +252,52 @@ fn operations<D: Operations>(module: &'static ThisModule) -> ib_device_ops {
 
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
 unsafe extern "C" fn query<D: Operations>(
     raw: *mut ib_device,
-    out: *mut Attributes,
+    out: *mut bindings::ib_device_attr,
     udata: *mut bindings::ib_udata,
 ) -> c_int {
-    // SAFETY: By the callback contract.
-    status(|| unsafe { user::no_input(udata).map(|()| out.write(driver::<D>(raw).query())) })
+    // SAFETY: `ib_core` keeps the device registered, or is registering it.
+    unsafe { Verb::<D>::new(raw, "query_device", udata) }.status(|device| {
+        // SAFETY: `udata` is null or that of the running command, and `out` is lent for the call.
+        unsafe { user::no_input(udata).map(|()| out.write(device.query().to_raw())) }
+    })
 }
 
 /// Prints `fw_ver` as three numbers of 16 bits, as providers do.
 ///
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
 unsafe extern "C" fn firmware(raw: *mut ib_device, out: *mut c_char) {
     let mut text = [0; bindings::IB_FW_VERSION_NAME_MAX as usize];
-    // SAFETY: By the callback contract. Registration has set the attributes for good.
+    // SAFETY: The device is alive, and registration has set its attributes for good.
     let version = unsafe { (*raw).attrs.fw_ver };
     let [major, minor, patch] = [32, 16, 0].map(|shift| (version >> shift) as u16);
     // At most 17 bytes, so they fit and a zero follows.
     let _ = write!(Formatter::new(&mut text), "{major}.{minor}.{patch}");
-    // SAFETY: By the callback contract `out` has room for a name of this length.
+    // SAFETY: `ib_core` passes a buffer of `IB_FW_VERSION_NAME_MAX` bytes.
     unsafe { out.copy_from_nonoverlapping(text.as_ptr(), text.len()) };
 }
 
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
 unsafe extern "C" fn modify<D: Operations>(
     raw: *mut ib_device,
     mask: c_int,
     new: *mut bindings::ib_device_modify,
 ) -> c_int {
-    status(|| {
+    // SAFETY: `ib_core` keeps the device registered.
+    unsafe { Verb::<D>::of_device(raw, "modify_device") }.status(|device| {
         if mask as u32 != bindings::IB_DEVICE_MODIFY_NODE_DESC {
-            return Err(EOPNOTSUPP);
+            return Err(Refusal::unsupported("only the description can change"));
         }
-        // SAFETY: By the callback contract. The driver keeps this field, which sysfs only prints.
+        // SAFETY: `new` is lent for the call. The driver keeps `node_desc`, which sysfs only prints.
         unsafe {
             (&raw mut (*raw).node_desc).write_volatile((*new).node_desc);
-            driver::<D>(raw).set_description(&(*new).node_desc);
+            device.set_description(&(*new).node_desc);
         }
         Ok(())
     })

@@ -1,40 +1,47 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Protection domains and XRC domains.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! use softib_rdma::{device, domain, user::Caller, Verdict};
+//!
+//! struct Pd {
+//!     is_kernels: bool,
+//! }
+//!
+//! impl<D: device::Operations> domain::Operations<D> for Pd {
+//!     fn create(_: &D, caller: Option<Caller<'_, D>>) -> Verdict<Self> {
+//!         Ok(Self { is_kernels: caller.is_none() })
+//!     }
+//! }
+//! ```
 
 use crate::{
-    bindings::{ib_device_ops, ib_pd, ib_udata, ib_xrcd},
-    device::{self, driver},
+    bindings::{ib_device, ib_device_ops, ib_pd, ib_udata, ib_xrcd},
+    device,
     object::Object,
     user::Caller,
+    verb::Verb,
+    Unsupported, Verdict,
 };
 use kernel::prelude::*;
 
 /// A protection domain or an XRC domain.
 pub trait Operations<D: device::Operations>: Send + Sync + Sized {
     /// Allocates a domain.
-    fn create(device: &D, caller: Option<Caller<'_, D>>) -> Result<Self>;
+    fn create(device: &D, caller: Option<Caller<'_, D>>) -> Verdict<Self>;
+}
+
+impl<D: device::Operations> Operations<D> for Unsupported {
+    fn create(_: &D, _: Option<Caller<'_, D>>) -> Verdict<Self> {
+        Err(Self::REFUSAL)
+    }
 }
 
 pub(crate) type Pd<D> = Object<ib_pd, <D as device::Operations>::Pd>;
 pub(crate) type Xrcd<D> = Object<ib_xrcd, <D as device::Operations>::Xrcd>;
-
-/// The driver's value of a protection domain that is a process's if and only if `for_process`.
-///
-/// Regions of kernel memory and queues that a process writes both pass this check, so no domain
-/// has both.
-///
-/// # Safety
-///
-/// `raw` must be a protection domain of `D` that lives for `'a`.
-pub(crate) unsafe fn pd_for<'a, D: device::Operations>(
-    raw: *mut ib_pd,
-    for_process: bool,
-) -> Result<&'a D::Pd> {
-    // SAFETY: By the contract of this function.
-    let (pd, is_kernels) = unsafe { (Pd::<D>::data(raw), (*raw).uobject.is_null()) };
-    (is_kernels != for_process).then_some(pd).ok_or(EINVAL)
-}
 
 pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
     ops.size_ib_pd = Pd::<D>::SIZE;
@@ -47,30 +54,42 @@ pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
 
 /// # Safety
 ///
-/// The crate's callback contract applies.
-unsafe extern "C" fn alloc_pd<D: device::Operations>(
-    raw: *mut ib_pd,
+/// `raw` must be a new `Object<C, T>` of `device`, which is a registered device of `D`, and `udata`
+/// null or that of the running command.
+unsafe fn alloc<D: device::Operations, C, T: Operations<D>>(
+    name: &'static str,
+    device: *mut ib_device,
+    raw: *mut C,
     udata: *mut ib_udata,
 ) -> c_int {
-    // SAFETY: By the callback contract; `ib_core` allocated the size set in `install`.
-    unsafe {
-        Pd::<D>::create(raw, || {
-            D::Pd::create(driver((*raw).device), Caller::from_udata(udata)?)
-        })
-    }
+    // SAFETY: The caller keeps the device registered.
+    unsafe { Verb::<D>::new(device, name, udata) }.status(|device| {
+        // SAFETY: `udata` is null or that of the running command.
+        let domain = T::create(device, unsafe { Caller::from_udata(udata) }?)?;
+        // SAFETY: `raw` is new, and has room for a `T`.
+        unsafe { Object::init(raw, domain) };
+        Ok(())
+    })
 }
 
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
+unsafe extern "C" fn alloc_pd<D: device::Operations>(
+    raw: *mut ib_pd,
+    udata: *mut ib_udata,
+) -> c_int {
+    // SAFETY: `ib_core` has allocated `size_ib_pd` bytes, and set their device.
+    unsafe { alloc::<D, _, D::Pd>("alloc_pd", (*raw).device, raw, udata) }
+}
+
+/// # Safety
+///
+/// Only `ib_core` may call this.
 unsafe extern "C" fn alloc_xrcd<D: device::Operations>(
     raw: *mut ib_xrcd,
     udata: *mut ib_udata,
 ) -> c_int {
-    // SAFETY: By the callback contract; `ib_core` allocated the size set in `install`.
-    unsafe {
-        Xrcd::<D>::create(raw, || {
-            D::Xrcd::create(driver((*raw).device), Caller::from_udata(udata)?)
-        })
-    }
+    // SAFETY: `ib_core` has allocated `size_ib_xrcd` bytes, and set their device.
+    unsafe { alloc::<D, _, D::Xrcd>("alloc_xrcd", (*raw).device, raw, udata) }
 }

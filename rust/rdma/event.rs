@@ -3,18 +3,29 @@
 //! Telling a consumer about completions and asynchronous events.
 //!
 //! `ib_core` frees an object as soon as its destroy verb returns, so a driver reaches it only through
-//! a [`Handle`], which goes quiet at that point. Use a handle in process context, and never from
+//! a handle, which goes quiet at that point. Use a handle in process context, and never from
 //! inside a verb that a kernel consumer called.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! use softib_rdma::event::{QpEvent, QpHandle};
+//!
+//! fn fail(qp: &QpHandle) {
+//!     // This does nothing if the queue pair has been destroyed meanwhile.
+//!     qp.report(QpEvent::Fatal);
+//! }
+//! ```
 
 use crate::bindings::{self, ib_cq, ib_device, ib_event, ib_qp, ib_srq};
-use core::{
-    fmt, ptr,
-    sync::atomic::{AtomicPtr, Ordering::Relaxed},
-};
+use core::{fmt, ptr};
 use kernel::{
     new_spinlock,
     prelude::*,
-    sync::{Arc, SpinLock},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, SpinLock,
+    },
 };
 use softib_os::context::without_bottom_halves;
 
@@ -23,22 +34,34 @@ use softib_os::context::without_bottom_halves;
 /// `object` changes only under `lock`, and is null or points to a live object.
 #[pin_data]
 struct Shared<C> {
-    object: AtomicPtr<C>,
+    object: Atomic<*mut C>,
     #[pin]
     lock: SpinLock<()>,
 }
 
 /// A reference to an object of `ib_core` that may be gone.
-pub struct Handle<C>(Arc<Shared<C>>);
+pub(crate) struct Handle<C>(Arc<Shared<C>>);
 
 /// Reports a device's port events.
-pub type DeviceHandle = Handle<ib_device>;
+#[derive(Clone)]
+pub struct DeviceHandle(pub(crate) Handle<ib_device>);
+
 /// Reports a completion queue's events.
-pub type CqHandle = Handle<ib_cq>;
-/// Reports a queue pair's events, and names it in completions.
-pub type QpHandle = Handle<ib_qp>;
+#[derive(Clone)]
+pub struct CqHandle(pub(crate) Handle<ib_cq>);
+
+/// Reports a queue pair's events.
+#[derive(Clone)]
+pub struct QpHandle(pub(crate) Handle<ib_qp>);
+
 /// Reports a shared receive queue's events.
-pub type SrqHandle = Handle<ib_srq>;
+#[derive(Clone)]
+pub struct SrqHandle(pub(crate) Handle<ib_srq>);
+
+// SAFETY: The object is reached only under the lock, and its events may come from any task.
+unsafe impl<C> Send for Shared<C> {}
+// SAFETY: The object is reached only under the lock.
+unsafe impl<C> Sync for Shared<C> {}
 
 impl<C> Clone for Handle<C> {
     fn clone(&self) -> Self {
@@ -73,9 +96,9 @@ impl<C> Owner<C> {
     ///
     /// `object` must stay alive until the owner is dropped.
     pub(crate) unsafe fn new(object: *mut C) -> Result<Self> {
-        // INVARIANT: By the contract of this function, and `drop` clears the pointer.
+        // INVARIANT: The object outlives the owner, and `drop` clears the pointer.
         let shared = pin_init!(Shared {
-            object: AtomicPtr::new(object),
+            object: Atomic::new(object),
             lock <- new_spinlock!(()),
         });
         Ok(Self(Handle(Arc::pin_init(shared, GFP_KERNEL)?)))
@@ -160,7 +183,7 @@ unsafe fn deliver(
     event: u32,
 ) {
     if let Some(handler) = handler {
-        // SAFETY: By the contract of this function.
+        // SAFETY: The consumer set this handler and context for this object, which is alive.
         unsafe {
             handler(
                 &mut ib_event {
@@ -177,7 +200,7 @@ unsafe fn deliver(
 impl DeviceHandle {
     /// Reports an event of port `port_num`, counted from 1.
     pub fn report(&self, port_num: u32, event: PortEvent) {
-        self.with(|device| {
+        self.0.with(|device| {
             // SAFETY: `with` keeps the device registered, and the port is one of its own.
             unsafe {
                 if (1..=(*device).phys_port_cnt).contains(&port_num) {
@@ -197,7 +220,7 @@ impl CqHandle {
     /// Reports that a completion was added while the queue was armed.
     pub fn report_completion(&self) {
         // SAFETY: `with` keeps the queue alive, and serialises its handler as `ib_core` requires.
-        self.with(|cq| unsafe {
+        self.0.with(|cq| unsafe {
             if let Some(handler) = (*cq).comp_handler {
                 handler(cq, (*cq).cq_context);
             }
@@ -208,7 +231,7 @@ impl CqHandle {
     pub fn report_error(&self) {
         let event = bindings::IB_EVENT_CQ_ERR;
         // SAFETY: `with` keeps the queue alive.
-        self.with(|cq| unsafe {
+        self.0.with(|cq| unsafe {
             deliver(
                 (*cq).event_handler,
                 (*cq).cq_context,
@@ -224,7 +247,7 @@ impl QpHandle {
     /// Reports `event`.
     pub fn report(&self, event: QpEvent) {
         // SAFETY: `with` keeps the queue pair alive.
-        self.with(|qp| unsafe {
+        self.0.with(|qp| unsafe {
             deliver(
                 (*qp).event_handler,
                 (*qp).qp_context,
@@ -239,7 +262,8 @@ impl QpHandle {
     pub fn name(&self) -> impl fmt::Display {
         let mut named = None;
         // SAFETY: `with` keeps the queue pair alive, and so its device.
-        self.with(|qp| named = Some(unsafe { ((*(*qp).device).name, (*qp).qp_num) }));
+        self.0
+            .with(|qp| named = Some(unsafe { ((*(*qp).device).name, (*qp).qp_num) }));
         QpName(named)
     }
 }
@@ -265,7 +289,7 @@ impl SrqHandle {
     /// Reports `event`.
     pub fn report(&self, event: SrqEvent) {
         // SAFETY: `with` keeps the queue alive.
-        self.with(|srq| unsafe {
+        self.0.with(|srq| unsafe {
             deliver(
                 (*srq).event_handler,
                 (*srq).srq_context,

@@ -4,21 +4,34 @@
 //!
 //! Others may change this memory at any time, so it is only ever copied, never borrowed. No access
 //! sleeps, but dropping the last reference to a [`Memory`] may wait for I/O.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! # use kernel::prelude::*;
+//! use softib_os::pages::SharedPages;
+//! use softib_rdma::memory::{Fault, Memory};
+//!
+//! fn is_bounded() -> Result<bool> {
+//!     let memory = Memory::shared(SharedPages::new(4096)?, 0, 16)?;
+//!     Ok(memory.write(16, &[1]) == Err(Fault::Denied))
+//! }
+//! ```
 
 mod on_demand;
 mod page_list;
 mod pinned;
-#[cfg(CONFIG_RDMA_SOFTIB_KUNIT_TEST)]
-mod tests;
 
 pub use on_demand::OnDemand;
-pub(crate) use page_list::PageList;
-pub use page_list::PAGE_SIZES;
+pub(crate) use page_list::{PageList, MAX_PAGES, PAGE_SIZES};
 pub(crate) use pinned::Pinned;
 
-use crate::bindings;
+use crate::{bindings, work_queue::WorkQueue};
 use core::sync::atomic::AtomicU64;
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{Arc, SpinLockIrq},
+};
 use softib_os::pages::SharedPages;
 use softib_simd::copy_raw;
 
@@ -35,7 +48,7 @@ pub enum Fault {
 }
 
 /// Bytes that are contiguous in the kernel's address space.
-struct Span {
+pub(crate) struct Span {
     start: *mut u8,
     len: usize,
 }
@@ -52,8 +65,17 @@ impl Span {
         }
     }
 
+    /// No more than `len` of these bytes.
+    #[inline]
+    fn at_most(self, len: u64) -> Self {
+        Self {
+            len: self.len.min(len as usize),
+            ..self
+        }
+    }
+
     /// `len` bytes at a kernel consumer's DMA address, which only the linear map can have.
-    fn at_dma_address(address: u64, len: usize) -> Option<Self> {
+    pub(crate) fn at_dma_address(address: u64, len: usize) -> Option<Self> {
         let first = address as usize;
         let ends = [first, first.checked_add(len.checked_sub(1)?)?];
         // SAFETY: Any address may be tested.
@@ -69,10 +91,9 @@ impl Span {
 pub(crate) enum Backing {
     Pinned(Arc<Pinned>),
     OnDemand(Arc<OnDemand>),
-    PageList(Arc<PageList>),
+    PageList(Arc<SpinLockIrq<page_list::Pages>>),
     Shared(SharedPages, core::ops::Range<usize>),
-    /// The offset is a DMA address, for which a kernel consumer vouches.
-    Kernel,
+    Posted(WorkQueue),
 }
 
 /// A reference to the memory of a region, addressed by the offset from its first byte.
@@ -96,7 +117,7 @@ impl Memory {
 
     /// Whether the consumer has mapped at least `length` bytes to this fast-registration region.
     pub fn is_mapped(&self, length: u64) -> bool {
-        matches!(&self.0, Backing::PageList(list) if list.span(length.saturating_sub(1)).is_some())
+        matches!(&self.0, Backing::PageList(list) if list.lock().span(length.saturating_sub(1)).is_some())
     }
 
     /// Lends `access` the contiguous bytes at `offset`, which stay valid while it runs. `wanted` says
@@ -112,7 +133,10 @@ impl Memory {
         let span = match &self.0 {
             Backing::Pinned(pinned) => pinned.span(offset, write),
             Backing::OnDemand(pages) => return pages.with_span(offset, wanted, write, access),
-            Backing::PageList(list) => list.span(offset),
+            // The pages stay mapped, as changing the list waits for the lock.
+            Backing::PageList(list) => {
+                return list.lock().span(offset).map(access).ok_or(Fault::Denied)
+            }
             Backing::Shared(pages, range) => {
                 let len = range
                     .len()
@@ -124,7 +148,9 @@ impl Memory {
                     len,
                 })
             }
-            Backing::Kernel => Span::at_dma_address(offset, wanted),
+            Backing::Posted(queue) => {
+                return queue.with_span(offset, write, access).ok_or(Fault::Denied)
+            }
         };
         span.map(access).ok_or(Fault::Denied)
     }

@@ -1,23 +1,53 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Memory windows.
+//!
+//! # Examples
+//!
+//! ```no_run
+//! use softib_rdma::{device, mw, Refusal, Verdict};
+//!
+//! struct TypeOne(u32);
+//!
+//! impl<D: device::Operations> mw::Operations<D> for TypeOne {
+//!     fn create(_: &D, _: &D::Pd, window_type: u32) -> Verdict<Self> {
+//!         Refusal::at_most("type", window_type, 1).map(|()| Self(0x100))
+//!     }
+//!
+//!     fn key(&self) -> u32 {
+//!         self.0
+//!     }
+//! }
+//! ```
 
 use crate::{
     bindings::{ib_device_ops, ib_mw, ib_udata},
-    device::{self, driver},
+    device,
     domain::Pd,
     object::Object,
     user::no_input,
+    verb::Verb,
+    Unsupported, Verdict,
 };
 use kernel::prelude::*;
 
 /// A memory window.
 pub trait Operations<D: device::Operations>: Send + Sync + Sized {
     /// Allocates an unbound window of type 1 or 2.
-    fn create(device: &D, pd: &D::Pd, window_type: u32) -> Result<Self>;
+    fn create(device: &D, pd: &D::Pd, window_type: u32) -> Verdict<Self>;
 
     /// Its first key.
     fn key(&self) -> u32;
+}
+
+impl<D: device::Operations> Operations<D> for Unsupported {
+    fn create(_: &D, _: &D::Pd, _: u32) -> Verdict<Self> {
+        Err(Self::REFUSAL)
+    }
+
+    fn key(&self) -> u32 {
+        match *self {}
+    }
 }
 
 type Mw<D> = Object<ib_mw, <D as device::Operations>::Mw>;
@@ -30,26 +60,31 @@ pub(crate) fn install<D: device::Operations>(ops: &mut ib_device_ops) {
 
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
 unsafe extern "C" fn alloc<D: device::Operations>(raw: *mut ib_mw, udata: *mut ib_udata) -> c_int {
-    // SAFETY: By the callback contract. `ib_core` allocated the size set in `install`, and the driver
-    // sets the key while it creates the window.
-    unsafe {
-        Mw::<D>::create(raw, || {
-            no_input(udata)?;
-            let (device, pd) = (driver((*raw).device), Pd::<D>::data((*raw).pd));
-            let window = D::Mw::create(device, pd, (*raw).type_)?;
+    // SAFETY: `ib_core` has set the new window's device, type and domain, and holds that domain.
+    let (verb, pd, window_type) = unsafe {
+        let verb = Verb::<D>::new((*raw).device, "alloc_mw", udata);
+        (verb, Pd::<D>::data((*raw).pd), (*raw).type_)
+    };
+    verb.status(|device| {
+        // SAFETY: `udata` is that of the running command.
+        unsafe { no_input(udata) }?;
+        let window = D::Mw::create(device, pd, window_type)?;
+        // SAFETY: `raw` has `size_ib_mw` bytes, and nothing else knows it yet.
+        unsafe {
             (*raw).rkey = window.key();
-            Ok(window)
-        })
-    }
+            Mw::<D>::init(raw, window);
+        }
+        Ok(())
+    })
 }
 
 /// # Safety
 ///
-/// The crate's callback contract applies.
+/// Only `ib_core` may call this.
 unsafe extern "C" fn dealloc<D: device::Operations>(raw: *mut ib_mw) -> c_int {
-    // SAFETY: By the callback contract this is the window's last use.
+    // SAFETY: `alloc` made the window, and `ib_core` frees it next.
     unsafe { Mw::<D>::drop_data(raw) };
     0
 }

@@ -2,8 +2,8 @@
 
 //! A C object of `ib_core` followed by its Rust data.
 
-use crate::{bindings::ib_udata, user::no_input};
-use kernel::{error::from_result, prelude::*, types::Opaque};
+use crate::{bindings::ib_udata, user::no_input, Verdict};
+use kernel::{prelude::*, types::Opaque};
 
 /// The layout of an allocation whose first part, `C`, belongs to `ib_core`.
 #[repr(C)]
@@ -25,32 +25,29 @@ impl<C, T> Object<C, T> {
     /// # Safety
     ///
     /// `raw` must start an allocation of [`Self::SIZE`] bytes.
+    #[inline]
     unsafe fn slot(raw: *mut C) -> *mut T {
         // SAFETY: The field lies within the allocation.
         unsafe { &raw mut (*raw.cast::<Self>()).data }
     }
 
-    /// Stores the result of `create` beside `raw`, and returns zero or its error.
+    /// Stores `data` beside `raw`. The verb that creates the object must not fail after this.
     ///
     /// # Safety
     ///
     /// `raw` must start an allocation of [`Self::SIZE`] bytes that holds no data yet.
-    pub(crate) unsafe fn create(raw: *mut C, create: impl FnOnce() -> Result<T>) -> c_int {
-        status(|| {
-            let data = create()?;
-            // SAFETY: By the contract of this function.
-            unsafe { Self::slot(raw).write(data) };
-            Ok(())
-        })
+    pub(crate) unsafe fn init(raw: *mut C, data: T) {
+        // SAFETY: The allocation has room for the data, and none to overwrite.
+        unsafe { Self::slot(raw).write(data) };
     }
 
     /// # Safety
     ///
-    /// [`Self::create`] or [`Self::allocate`] must have made `raw`, and for `'a` it must be neither
+    /// [`Self::init`] or [`Self::allocate`] must have made `raw`, and for `'a` it must be neither
     /// destroyed nor borrowed mutably.
     #[inline]
     pub(crate) unsafe fn data<'a>(raw: *mut C) -> &'a T {
-        // SAFETY: By the contract of this function.
+        // SAFETY: The data is initialised, and only shared for `'a`.
         unsafe { &*Self::slot(raw) }
     }
 
@@ -58,17 +55,15 @@ impl<C, T> Object<C, T> {
     ///
     /// As for [`Self::data`], and nothing else may use the data for `'a`.
     pub(crate) unsafe fn data_mut<'a>(raw: *mut C) -> &'a mut T {
-        // SAFETY: By the contract of this function.
+        // SAFETY: The data is initialised, and the caller's alone for `'a`.
         unsafe { &mut *Self::slot(raw) }
     }
 
-    /// Drops the data.
-    ///
     /// # Safety
     ///
-    /// [`Self::create`] must have succeeded on `raw`, and nothing may use the data again.
+    /// [`Self::init`] must have made `raw`, and nothing may use the data again.
     pub(crate) unsafe fn drop_data(raw: *mut C) {
-        // SAFETY: By the contract of this function.
+        // SAFETY: The data is initialised, and this is its last use.
         unsafe { Self::slot(raw).drop_in_place() };
     }
 
@@ -76,14 +71,19 @@ impl<C, T> Object<C, T> {
     ///
     /// # Safety
     ///
-    /// The crate's callback contract applies, and [`Self::create`] must have succeeded on `raw`.
+    /// Only `ib_core` may call this, for an object that [`Self::init`] made.
     pub(crate) unsafe extern "C" fn destroy(raw: *mut C, udata: *mut ib_udata) -> c_int {
-        // SAFETY: By the callback contract; `ib_core` forgets the object if this succeeds.
-        status(|| unsafe { no_input(udata).map(|()| Self::drop_data(raw)) })
+        // SAFETY: `udata` is null or that of the running command.
+        if let Err(refusal) = unsafe { no_input(udata) } {
+            return refusal.errno().to_errno();
+        }
+        // SAFETY: `ib_core` frees the object as soon as this succeeds.
+        unsafe { Self::drop_data(raw) };
+        0
     }
 
     /// Allocates an object of a kind that `ib_core` leaves to the driver. Nothing fails after `create`.
-    pub(crate) fn allocate(create: impl FnOnce() -> Result<(C, T)>) -> Result<*mut C> {
+    pub(crate) fn allocate(create: impl FnOnce() -> Verdict<(C, T)>) -> Verdict<*mut C> {
         let room = KBox::<Self>::new_uninit(GFP_KERNEL_ACCOUNT)?;
         let (raw, data) = create()?;
         let raw = Opaque::new(raw);
@@ -94,18 +94,7 @@ impl<C, T> Object<C, T> {
     ///
     /// `raw` must come from [`Self::allocate`], and nothing may use it again.
     pub(crate) unsafe fn free(raw: *mut C) {
-        // SAFETY: By the contract of this function.
+        // SAFETY: `allocate` made the pointer from such a box, and this is its last use.
         drop(unsafe { KBox::from_raw(raw.cast::<Self>()) });
     }
-}
-
-/// Runs `verb`, and returns zero or its error as C expects it.
-#[inline]
-pub(crate) fn status(verb: impl FnOnce() -> Result) -> c_int {
-    from_result(|| verb().map(|()| 0))
-}
-
-/// An object or an error, as C expects it.
-pub(crate) fn pointer<C>(result: Result<*mut C>) -> *mut C {
-    result.unwrap_or_else(Error::to_ptr)
 }

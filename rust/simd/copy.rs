@@ -53,7 +53,7 @@ pub unsafe fn copy_raw(dst: *mut u8, src: *const u8, len: usize) {
 unsafe fn term<const BYTES: usize>(dst: *mut u8, src: *const u8, at: usize, len: usize) -> usize {
     match len & BYTES {
         0 => at,
-        // SAFETY: By the contract of this function.
+        // SAFETY: `len` has the bit, so both sides have `BYTES` bytes from `at`.
         _ => unsafe { piece::<BYTES>(dst, src, at) },
     }
 }

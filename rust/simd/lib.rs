@@ -25,10 +25,12 @@ mod evaluate;
 mod fold;
 pub mod lanes;
 mod pin;
+mod unit;
 mod vector;
 
 pub use copy::{copy, copy_raw};
 pub use evaluate::Evaluator;
 pub use fold::Fold;
 pub use pin::{pin, pin_four, pin_slices};
+pub use unit::{Lender, Registers, Unit};
 pub use vector::{Level, Vector};

@@ -31,6 +31,12 @@ impl Level {
         }
     }
 
+    /// Every level up to [`Self::detect`], lowest first.
+    pub(crate) fn available() -> impl Iterator<Item = Self> {
+        let highest = Self::detect();
+        Self::ALL.into_iter().filter(move |&level| level <= highest)
+    }
+
     /// The highest level that the CPU has and the operating system has turned on.
     ///
     /// This is slow in a virtual machine: ask once.
@@ -95,7 +101,7 @@ impl Vector<'_> {
     /// `level` must be at most [`Level::detect`]. In the kernel, unless it is [`Level::Scalar`],
     /// the lifetime must lie between `kernel_fpu_begin` and `kernel_fpu_end` on this thread.
     #[inline]
-    pub const unsafe fn new(level: Level) -> Self {
+    pub(crate) const unsafe fn new(level: Level) -> Self {
         Self {
             level,
             scope: PhantomData,
@@ -113,10 +119,8 @@ impl Vector<'_> {
 impl Vector<'static> {
     /// Every level that this process can use, lowest first.
     pub fn available() -> impl Iterator<Item = Self> {
-        let highest = Level::detect();
-        let levels = Level::ALL.into_iter().filter(move |&it| it <= highest);
         // SAFETY: The level was detected, and a process owns its vector registers.
-        levels.map(|level| unsafe { Self::new(level) })
+        Level::available().map(|level| unsafe { Self::new(level) })
     }
 
     /// The highest level that this process can use.

@@ -13,11 +13,6 @@ use crate::{cq::Cq, keys::Keys, multicast::Groups, srq::Srq, table::Table};
 use crate::{Counters, Error, Platform, PortNumber, QpId};
 use softib_wire::MAX_PACKET_BYTES;
 
-/// How long a streaming client's requests may wait for a doorbell. Timers are dear, so the wait
-/// grows while clients ring by themselves, and starts afresh when one does not.
-const FIRST_LINGER_NANOSECONDS: u64 = 100_000;
-const MAX_LINGER_NANOSECONDS: u64 = 2_000_000;
-
 /// The shape of an adapter.
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
@@ -50,7 +45,6 @@ pub(crate) struct Shared<P: Platform> {
     /// When a read response last arrived.
     pub(crate) last_read_response: u64,
     pub(crate) completions: u64,
-    pub(crate) busy: bool,
     pub(crate) cqs: Table<P, Cq<P>>,
     pub(crate) srqs: Table<P, Srq<P>>,
     pub(crate) keys: Keys<P>,
@@ -68,9 +62,6 @@ pub struct Adapter<P: Platform> {
     pub(crate) special: [[Option<QpId>; 2]; 2],
     /// Room for one packet, which `transmit` borrows.
     scratch: Option<P::Array<u8>>,
-    /// When those who linger must be looked at.
-    linger_until: u64,
-    linger_nanoseconds: u64,
     /// For each port, the urgent packets that it has sent since its last other one.
     urgent_run: [u32; 2],
     pds: Quota,
@@ -92,7 +83,6 @@ impl<P: Platform> Adapter<P> {
                 now: 0,
                 last_read_response: 0,
                 completions: 0,
-                busy: false,
                 cqs: Table::new(MAX_CQ)?,
                 srqs: Table::new(MAX_SRQ)?,
                 keys: Keys::new()?,
@@ -103,8 +93,6 @@ impl<P: Platform> Adapter<P> {
             groups: Groups::new()?,
             special: [[None; 2]; 2],
             scratch: Some(P::array(MAX_PACKET_BYTES, || 0)?),
-            linger_until: 0,
-            linger_nanoseconds: FIRST_LINGER_NANOSECONDS,
             urgent_run: [0; 2],
             pds: Quota(MAX_PD),
             xrcds: Quota(MAX_XRCD),
@@ -139,69 +127,32 @@ impl<P: Platform> Adapter<P> {
         port.of(&self.shared.counters)
     }
 
-    /// Notes that a QP has requests to send or to flush, and honours all deferred doorbells.
-    /// Returns whether anything was posted.
+    /// Notes that a QP may have requests to send or to flush. Returns whether any were posted.
     pub fn doorbell(&mut self, id: QpId) -> bool {
-        let mut posted = self.wake_deferred(|_| ());
-        if posted {
-            let longer = self
-                .linger_nanoseconds
-                .saturating_add(FIRST_LINGER_NANOSECONDS);
-            self.linger_nanoseconds = longer.min(MAX_LINGER_NANOSECONDS);
-        }
-        if let Some(qp) = self.qps.get_mut(id.0) {
-            qp.ring_doorbell();
-            posted |= qp.has_new_requests();
-            self.wake(Waiter {
-                qp: id.0,
-                role: Role::Requester,
-            });
-        }
+        let posted = self.qps.get_mut(id.0).is_some_and(Qp::ring_doorbell);
+        self.wake(Waiter {
+            qp: id.0,
+            role: Role::Requester,
+        });
         posted
-    }
-
-    /// Wakes the lingering requesters that have new requests, and returns whether there were any.
-    #[inline]
-    fn wake_deferred(&mut self, found: impl Fn(&mut Qp<P>)) -> bool {
-        let (mut next, mut any) = (self.schedule.first(List::LINGERING), false);
-        while let Some((waiter, qp)) = next.and_then(|it| Some((it, self.qps.get_mut(it.qp)?))) {
-            next = qp.links.next(waiter.role);
-            if qp.has_new_requests() {
-                found(qp);
-                any = true;
-                self.wake(waiter);
-            }
-        }
-        any
     }
 
     /// Lets every QP that met [`Fault::Absent`](crate::Fault::Absent) try again.
     pub fn resume(&mut self) {
-        self.wake_all(List::PAGING);
+        while let Some(waiter) = self.schedule.first(List::PAGING) {
+            self.wake(waiter);
+        }
     }
 
     /// When [`Self::expire`] next has work. An idle adapter has no deadline.
     pub fn deadline(&self) -> Option<u64> {
-        let timer = self
-            .schedule
-            .next_timer(&self.qps)
-            .map(|(deadline, _)| deadline);
-        let linger = self
-            .schedule
-            .first(List::LINGERING)
-            .map(|_| self.linger_until);
-        timer.into_iter().chain(linger).min()
+        let timer = self.schedule.next_timer(&self.qps);
+        timer.map(|(deadline, _)| deadline)
     }
 
     /// Acts on the timers that have run out by `now`.
     pub fn expire(&mut self, now: u64) {
         let now = self.advance_clock(now);
-        if now >= self.linger_until && self.schedule.first(List::LINGERING).is_some() {
-            if self.wake_deferred(Qp::note_overdue) {
-                self.linger_nanoseconds = FIRST_LINGER_NANOSECONDS;
-            }
-            self.wake_all(List::LINGERING);
-        }
         while let Some((_, waiter)) = self
             .schedule
             .next_timer(&self.qps)
@@ -220,12 +171,6 @@ impl<P: Platform> Adapter<P> {
     fn advance_clock(&mut self, now: u64) -> u64 {
         self.shared.now = self.shared.now.max(now);
         self.shared.now
-    }
-
-    fn wake_all(&mut self, list: List) {
-        while let Some(waiter) = self.schedule.first(list) {
-            self.wake(waiter);
-        }
     }
 
     /// Queues `waiter` for a turn, unless it is queued for one or for credit already.
@@ -250,10 +195,10 @@ impl<P: Platform> Adapter<P> {
     /// Follows up whatever the engine has just done to a QP.
     #[inline(always)]
     fn settle(&mut self, qp: u32) {
-        let Some(wishes) = self.qps.get_mut(qp).map(|qp| qp.settle(&mut self.shared)) else {
+        let Some(followups) = self.qps.get_mut(qp).map(|qp| qp.settle(&mut self.shared)) else {
             return;
         };
-        match wishes.timer {
+        match followups.timer {
             Timer::Keep => {}
             Timer::Stop => drop(self.schedule.leave(
                 &mut self.qps,
@@ -267,16 +212,16 @@ impl<P: Platform> Adapter<P> {
                     .start_timer(&mut self.qps, qp, self.shared.now, period)
             }
         }
-        if wishes.requeue {
+        if followups.requeue {
             self.requeue(qp);
         }
-        if wishes.request {
+        if followups.request {
             self.wake(Waiter {
                 qp,
                 role: Role::Requester,
             });
         }
-        if wishes.respond {
+        if followups.respond {
             self.wake(Waiter {
                 qp,
                 role: Role::Responder,

@@ -53,12 +53,6 @@ impl<P: Platform> Adapter<P> {
         self.shared.completions
     }
 
-    /// Sets [`busy`](softib_abi::Completion::busy) in the completions to come.
-    #[inline]
-    pub fn set_busy(&mut self, busy: bool) {
-        self.shared.busy = busy;
-    }
-
     /// Makes a CQ on a new ring.
     pub fn create_cq(
         &mut self,

@@ -48,22 +48,30 @@ impl Error {
             Self::Unsupported => EOPNOTSUPP,
         }
     }
+
+    /// What is wrong, in words.
+    pub const fn rule(self) -> &'static str {
+        match self {
+            Self::NoMemory => "out of memory",
+            Self::Exhausted => "the adapter's limit is reached",
+            Self::NotFound => "no such object",
+            Self::Range { .. } => "a value is too large",
+            Self::Invalid(rule) => rule,
+            Self::Busy => "the object is in use",
+            Self::Permission => "only the kernel may do this",
+            Self::Unsupported => "the adapter lacks this feature",
+        }
+    }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NoMemory => "out of memory",
-            Self::Exhausted => "the adapter's limit is reached",
-            Self::NotFound => "no such object",
+        match self {
             Self::Range { name, value, max } => {
-                return write!(f, "{name} is {value}, but may be at most {max}")
+                write!(f, "{name} is {value}, but may be at most {max}")
             }
-            Self::Invalid(rule) => rule,
-            Self::Busy => "the object is in use",
-            Self::Permission => "only the kernel may do this",
-            Self::Unsupported => "not supported",
-        })
+            _ => f.write_str(self.rule()),
+        }
     }
 }
 

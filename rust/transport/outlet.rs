@@ -11,8 +11,6 @@ use softib_wire::{Bth, Gid, GlobalRoute, Lid, PacketWriter, Pkey, PortState, Rou
 pub(crate) enum Stop {
     /// It has nothing to send until something wakes it.
     Idle,
-    /// It expects requests for which no doorbell will ring.
-    Lingering,
     /// The link has no credit or room on this lane.
     Credit(Vl),
     /// Its memory is being paged in.

@@ -56,7 +56,7 @@ pub(crate) enum Timer {
 
 /// What a QP asks of the schedule, which it cannot reach itself.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Wishes {
+pub(crate) struct Followups {
     pub(crate) timer: Timer,
     /// A turn for the requester.
     pub(crate) request: bool,
@@ -91,7 +91,7 @@ pub(crate) struct Context<P: Platform> {
     pub(crate) qpn: Qpn,
     pub(crate) service: Service,
     pub(crate) attributes: Attributes,
-    pub(crate) wishes: Wishes,
+    pub(crate) followups: Followups,
     cookie: u64,
     observer: P::QpObserver,
     owed: Owed,
@@ -127,7 +127,6 @@ impl<P: Platform> Context<P> {
         Completion {
             qpn: self.qpn.get(),
             port: self.port().get(),
-            busy: shared.busy,
             timestamp: shared.now,
             qp_cookie: self.cookie,
             ..Completion::default()
@@ -175,7 +174,7 @@ impl<P: Platform> Context<P> {
             QpState::Error
         });
         self.failed = true;
-        self.wishes.timer = Timer::Stop;
+        self.followups.timer = Timer::Stop;
         self.observer.failed(why);
         if let Some(event) = event {
             self.observer.event(event);
@@ -196,7 +195,7 @@ impl<P: Platform> Context<P> {
             self.attributes.path = alternate;
             self.attributes.migration = Migration::Migrated;
             self.owed.migrated = true;
-            self.wishes.requeue = true;
+            self.followups.requeue = true;
             self.count(shared, Counter::Migrations);
         }
     }
@@ -222,24 +221,10 @@ impl<P: Platform> Qp<P> {
         )
     }
 
+    /// Returns whether requests have been posted.
     #[inline]
-    pub(crate) fn ring_doorbell(&mut self) {
-        if let Some(requester) = &mut self.requester {
-            requester.ring_doorbell();
-        }
-    }
-
-    #[inline]
-    pub(crate) fn has_new_requests(&mut self) -> bool {
-        self.requester
-            .as_mut()
-            .is_some_and(Requester::has_new_requests)
-    }
-
-    pub(crate) fn note_overdue(&mut self) {
-        if let Some(requester) = &mut self.requester {
-            requester.note_overdue();
-        }
+    pub(crate) fn ring_doorbell(&mut self) -> bool {
+        (self.requester.as_mut()).is_some_and(Requester::ring_doorbell)
     }
 
     /// Sends one packet, or carries out one request that needs none.
@@ -298,9 +283,9 @@ impl<P: Platform> Qp<P> {
         }
     }
 
-    /// Flushes after a failure, raises the events that are due, and gives up the QP's wishes.
+    /// Flushes after a failure, raises the events that are due, and hands over the QP's follow-ups.
     #[inline(always)]
-    pub(crate) fn settle(&mut self, shared: &mut Shared<P>) -> Wishes {
+    pub(crate) fn settle(&mut self, shared: &mut Shared<P>) -> Followups {
         // A flush in SQE can overrun the CQ, and so fail the QP a second time.
         while core::mem::take(&mut self.context.failed) {
             self.publish_state();
@@ -321,7 +306,7 @@ impl<P: Platform> Qp<P> {
         if core::mem::take(&mut owed.migrated) {
             observer.event(QpEvent::PathMigrated);
         }
-        core::mem::take(&mut self.context.wishes)
+        core::mem::take(&mut self.context.followups)
     }
 
     fn publish_state(&mut self) {

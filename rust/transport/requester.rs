@@ -18,9 +18,6 @@ use softib_abi::{Attention, Completion, QpState, SendConsumer, WcOpcode, WcStatu
 use softib_wire::Psn;
 use work::Work;
 
-const FEW_REQUESTS: u64 = 2;
-const PROMPT_REQUESTS: u64 = 256;
-
 /// A packet of a request.
 #[derive(Clone, Copy, Default)]
 struct Cursor {
@@ -70,10 +67,6 @@ struct Progress {
     /// For the bytes of a request, and for the buffer of a response.
     source: PageWait,
     sink: PageWait,
-    /// Whether a request was started since the ring was last found empty.
-    worked: bool,
-    /// The position before which the ring is not lingered on.
-    prompt_until: u64,
 }
 
 pub(crate) struct Requester<P: Platform> {
@@ -130,24 +123,17 @@ impl<P: Platform> Requester<P> {
         self.ring.set_state(state);
     }
 
+    /// Returns whether requests have been posted.
     #[inline]
-    pub(crate) fn ring_doorbell(&mut self) {
+    pub(crate) fn ring_doorbell(&mut self) -> bool {
         self.ring.set_attention(Attention::Busy);
+        self.has_new_requests()
     }
 
     /// Whether the ring holds something that is still to be sent, or is corrupt.
     #[inline]
-    pub(crate) fn has_new_requests(&mut self) -> bool {
+    fn has_new_requests(&mut self) -> bool {
         self.ring.refresh() != Ok(self.progress.next.position)
-    }
-
-    /// The timer has found requests that no doorbell announced. A client that posted so few in
-    /// all that time is probably waiting for each, so it is told to ring for a while.
-    pub(crate) fn note_overdue(&mut self) {
-        let posted = self.ring.posted();
-        if posted.wrapping_sub(self.progress.next.position) <= FEW_REQUESTS {
-            self.progress.prompt_until = posted.saturating_add(PROMPT_REQUESTS);
-        }
     }
 
     pub(crate) fn is_drained(&self) -> bool {
@@ -199,7 +185,7 @@ impl<P: Platform> Requester<P> {
     fn rewind(&mut self, context: &mut Context<P>) {
         self.progress.next = self.progress.oldest;
         self.progress.fetches = 0;
-        context.wishes.request = true;
+        context.followups.request = true;
     }
 
     /// Retires the oldest request with a completion.

@@ -175,7 +175,7 @@ impl<P: Platform> Responder<P> {
                 .is_none_or(|last| psn.is_before(last))
             {
                 self.sequence.owed = Some(Syndrome::Nak(Nak::Sequence));
-                context.wishes.respond = true;
+                context.followups.respond = true;
             }
             return Err(Counter::DropSequence);
         }
@@ -201,14 +201,14 @@ impl<P: Platform> Responder<P> {
                 )))
             }
         };
-        context.wishes.respond = true;
+        context.followups.respond = true;
         Ok(())
     }
 
     /// Answers a request that has been carried out before, without doing so again.
     fn repeat(&mut self, context: &mut Context<P>, shared: &mut Shared<P>, packet: &Packet<'_>) {
         context.count(shared, Counter::DuplicateRequests);
-        context.wishes.respond = true;
+        context.followups.respond = true;
         if matches!(packet.layout.operation, Operation::Send | Operation::Write) {
             self.sequence.owed.get_or_insert(Syndrome::Ack);
         } else if let Some(replies) = &mut self.replies {

@@ -56,8 +56,6 @@ pub(crate) struct List(u8);
 impl List {
     /// Those who wait for on-demand paging.
     pub(crate) const PAGING: Self = Self(0xc0);
-    /// Requesters that wait for a deferred doorbell.
-    pub(crate) const LINGERING: Self = Self(0xc1);
 
     const TIMERS: u8 = 0x80;
     /// Set in the lists of a port that are served last.
@@ -151,12 +149,6 @@ impl Links {
     #[inline]
     pub(crate) fn list(&mut self, role: Role) -> Option<List> {
         self.of(role).list
-    }
-
-    /// Who follows `role` on that list.
-    #[inline]
-    pub(crate) fn next(&mut self, role: Role) -> Option<Waiter> {
-        self.of(role).next
     }
 }
 

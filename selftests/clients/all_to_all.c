@@ -93,7 +93,7 @@ static void take_part(bool xrc, int side, size_t rank, int domain)
 		post_recv(&end, peer, peer * LENGTH, LENGTH);
 	self->lid = end.port.lid;
 	self->srq_number = end.srq_number;
-	self->ring_bytes = for_each_ring(NULL);
+	self->ring_bytes = for_each_ring(NULL) - DOORBELL_PAGE_BYTES;
 	pthread_barrier_wait(&board->barrier);
 
 	for (size_t i = 0; i < self->qps; i++)

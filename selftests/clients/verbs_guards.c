@@ -422,11 +422,11 @@ static void queues_are_charged_and_given_back(void)
 	endpoint_open(&end, device_a, (struct shape){ 0 });
 	const size_t before = pinned_bytes(), limit = before + 16 * depth / 2;
 
-	CHECK_EQ(before, end.shape.bytes + for_each_ring(NULL));
+	CHECK_EQ(before, end.shape.bytes + for_each_ring(NULL) - DOORBELL_PAGE_BYTES);
 	struct queues queues = create_queues(&end, depth);
 
 	CHECK(!ibv_resize_cq(queues.cq, 2 * depth));
-	CHECK_EQ(pinned_bytes(), end.shape.bytes + for_each_ring(NULL));
+	CHECK_EQ(pinned_bytes(), end.shape.bytes + for_each_ring(NULL) - DOORBELL_PAGE_BYTES);
 	destroy_queues(queues);
 	CHECK_EQ(pinned_bytes(), before);
 
@@ -560,8 +560,22 @@ static void new_queues_hold_nothing_of_old_ones(void)
 		CHECK(for_each_ring(expect_no_mark));
 		for_each_ring(mark);
 		destroy_queues(queues);
-		CHECK(!ibv_destroy_cq(end.cq));
+		CHECK(!ibv_destroy_cq(end.cq) && !ibv_close_device(end.context));
 	}
+}
+
+/* Every process of the HCA reads this page. */
+static void poll_hint_cannot_be_written(void)
+{
+	struct endpoint end;
+
+	endpoint_open(&end, device_a, (struct shape){ 0 });
+	const int fd = end.context->cmd_fd;
+	void *hint = mmap(NULL, 4096, PROT_READ, MAP_SHARED, fd, 0);
+
+	CHECK(hint != MAP_FAILED);
+	CHECK(mprotect(hint, 4096, PROT_READ | PROT_WRITE) && errno == EACCES);
+	CHECK(mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) == MAP_FAILED);
 }
 
 int main(int argc, char **argv)
@@ -585,6 +599,7 @@ int main(int argc, char **argv)
 		TEST_CASE(queues_survive_a_ring_that_cannot_be_mapped),
 		TEST_CASE(destroyed_queues_leave_no_pages_behind),
 		TEST_CASE(new_queues_hold_nothing_of_old_ones),
+		TEST_CASE(poll_hint_cannot_be_written),
 	};
 
 	if (!geteuid())

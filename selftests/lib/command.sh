@@ -3,9 +3,9 @@
 #
 # Sourced after lib.sh by the selftests of the command itself.
 # shellcheck source=fabric.sh
-. "${0%/*}/lib/fabric.sh"
+. "${0%/*}/../lib/fabric.sh"
 # shellcheck source=link.sh
-. "${0%/*}/lib/link.sh"
+. "${0%/*}/../lib/link.sh"
 
 cd "$(mktemp -d)" || exit
 softib topology star 3 >./star

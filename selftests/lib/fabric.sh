@@ -4,7 +4,7 @@
 # Sourced after lib.sh by selftests that build fabrics with switches.
 
 # shellcheck disable=SC2034
-readonly CLUSTER=${0%/*}/lib/cluster.topology
+readonly CLUSTER=${0%/*}/../lib/cluster.topology
 
 # port_field NODE:PORT NAME
 port_field() {

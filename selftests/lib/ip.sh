@@ -31,6 +31,20 @@ inside() {
 	nsenter --net="/run/netns/$1" "${@:2}"
 }
 
+tcp_listening() {
+	[[ $(inside ib0 ss --no-header --tcp --listening) ]]
+}
+
+# echo_over_tcp BYTES: they go from ib1's namespace to ib0's, and come back intact.
+echo_over_tcp() {
+	head -c "$1" /dev/urandom >/run/sent
+	inside ib0 socat -t 60 TCP-LISTEN:5001,reuseaddr EXEC:cat &
+	wait_for tcp_listening
+	inside ib1 socat -t 60 -b 65536 - TCP:$SERVER:5001 </run/sent >/run/echoed
+	wait $!
+	cmp /run/sent /run/echoed
+}
+
 # Most of this noise is corrected. What is not costs about one packet of 4 KiB in 70.
 noisy_cable() {
 	cable --fec fire --ber 2e-5 --burst 1

@@ -77,21 +77,15 @@ impl<M: Memory> SendConsumer<M> {
         self.queue.complete(cq, completion)
     }
 
-    /// Whether the producer asks the engine to linger.
-    #[inline]
-    pub fn is_streaming(&self) -> bool {
-        self.queue.ring.load(Header::Streaming) != 0
-    }
-
     /// Tells the producer when the engine will look again.
     ///
-    /// A request posted under the old promise rang no doorbell, so after any
-    /// value but `Busy` the engine must [`refresh`](Self::refresh) once more.
+    /// A request posted under the old promise rang no doorbell, so after
+    /// `Idle` the engine must [`refresh`](Self::refresh) once more.
     #[inline]
     pub fn set_attention(&mut self, attention: Attention) {
         match attention {
             Attention::Busy => self.queue.ring.store(Header::Attention, attention as u64),
-            _ => self.queue.announce(Header::Attention, attention as u64),
+            Attention::Idle => self.queue.announce(Header::Attention, attention as u64),
         }
     }
 }

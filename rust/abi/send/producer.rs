@@ -8,24 +8,6 @@ use crate::ring::Header;
 use crate::word::{join, join_bytes, Word};
 use crate::{Destination, Memory, Operation, PostError, QpState, Ring, SendFlags, Sge, Transport};
 
-/// The commit, counted from a poll, with which streaming starts.
-const STREAMING_FROM: u8 = 3;
-/// The most requests that wait for one doorbell.
-const MAX_BATCH: u64 = 64;
-
-/// What the caller of a commit owes the engine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Doorbell {
-    /// Nothing.
-    Needless,
-    /// A doorbell, now.
-    Ring,
-    /// A doorbell on any QP of the device, once a poll comes up empty or a CQ
-    /// is armed. Failing that, the engine comes by itself.
-    Deferred,
-}
-
 /// Posts send requests.
 ///
 /// [`begin`](Self::begin) stages a request with no payload, and the `set_`
@@ -36,10 +18,6 @@ pub struct SendProducer<M> {
     /// Whether the request staged last may be inline.
     sends_payload: bool,
     committed: u64,
-    /// The position up to which no doorbell is owed.
-    rung: u64,
-    polls: u64,
-    commits_since_poll: u8,
 }
 
 impl<M: Memory> SendProducer<M> {
@@ -50,16 +28,13 @@ impl<M: Memory> SendProducer<M> {
             transport,
             sends_payload: false,
             committed: 0,
-            rung: 0,
-            polls: 0,
-            commits_since_poll: 0,
         }
     }
 
     /// Forgets every request, after the engine has moved the QP to Reset.
     pub fn reset(&mut self) {
         self.queue.reset();
-        (self.committed, self.rung) = (0, 0);
+        self.committed = 0;
     }
 
     /// Stages a request. `polled` gives the send CQ's
@@ -189,39 +164,11 @@ impl<M: Memory> SendProducer<M> {
     #[inline]
     #[must_use]
     pub fn commit(&mut self) -> bool {
-        self.publish(false) == Doorbell::Ring
-    }
-
-    /// Posts the staged requests, for a client whose doorbell is dear. `polls`
-    /// is any number that changes whenever the client shows that it waits for a CQ.
-    #[inline]
-    pub fn commit_paced(&mut self, polls: u64) -> Doorbell {
-        if core::mem::replace(&mut self.polls, polls) != polls {
-            self.commits_since_poll = 0;
-        }
-        self.commits_since_poll = self.commits_since_poll.saturating_add(1);
-        self.publish(self.commits_since_poll >= STREAMING_FROM)
-    }
-
-    #[inline]
-    fn publish(&mut self, streaming: bool) -> Doorbell {
         let Poster { ring, next, .. } = &self.queue;
         if core::mem::replace(&mut self.committed, *next) == *next {
-            return Doorbell::Needless;
+            return false;
         }
-        ring.store(Header::Streaming, streaming.into());
         self.queue.publish();
-        let attention = ring.load(Header::Attention);
-        let batch = MAX_BATCH.min(ring.depth() / 2);
-        let may_wait = streaming && next.wrapping_sub(self.rung) < batch;
-        if may_wait && attention == Attention::Lingering as u64 {
-            return Doorbell::Deferred;
-        }
-        self.rung = *next;
-        if attention == Attention::Busy as u64 {
-            Doorbell::Needless
-        } else {
-            Doorbell::Ring
-        }
+        ring.load(Header::Attention) != Attention::Busy as u64
     }
 }

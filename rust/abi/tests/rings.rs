@@ -5,6 +5,7 @@
 use rand::{rngs::SmallRng, Rng, SeedableRng};
 use softib_abi::limits::{MAX_CQE, MAX_INLINE, MAX_SGE, MAX_WR};
 use softib_abi::*;
+use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{mpsc, Arc};
 use std::time::Duration;
@@ -329,7 +330,6 @@ fn a_completion_keeps_every_field() {
         opcode: WcOpcode::RecvWriteWithImm,
         flags: WcFlags::GRH | WcFlags::WITH_IMM,
         solicited: true,
-        busy: true,
         qpn: 1,
         byte_len: 2,
         imm_or_key: 3,
@@ -354,7 +354,7 @@ fn a_cq_overruns_resizes_and_voids() {
         engine.push(&completion(wr_id, wr_id as u32 % 2)).unwrap();
     }
     assert_eq!(engine.push(&completion(9, 1)), Err(Overrun));
-    client.void(0);
+    client.void(0, drop);
     assert_eq!(client.position(), 1);
     engine.push(&completion(3, 1)).unwrap();
     assert!(client.arm(Arm::Next));
@@ -401,25 +401,31 @@ fn arming_gives_one_event_of_the_right_kind() {
 }
 
 #[test]
-fn the_doorbell_is_put_off_only_while_streaming_to_a_lingering_engine() {
+fn a_busy_engine_needs_no_doorbell() {
     let (mut client, mut engine) = sq(16, Transport::Rc);
-    let mut post = |polls| {
+    for (attention, rings) in [(Attention::Busy, false), (Attention::Idle, true)] {
+        engine.set_attention(attention);
         stage(&mut client, 0).unwrap();
-        client.commit_paced(polls)
+        assert_eq!([client.commit(), client.commit()], [rings, false]);
+    }
+}
+
+#[test]
+fn a_deferred_doorbell_is_found_once_or_else_refused() {
+    let words = Vec::from_iter((0..DOORBELL_PAGE_BYTES / 8).map(|_| AtomicU64::new(0)));
+    let page = DeferredDoorbells(&words[..]);
+    let take = || {
+        let mut qpns = Vec::new();
+        page.take(|qpn| qpns.push(qpn));
+        qpns
     };
-    assert_eq!([post(1), post(1)], [Doorbell::Ring; 2]);
-    assert!(!engine.is_streaming());
-    assert_eq!(post(1), Doorbell::Ring);
-    assert!(engine.is_streaming());
-    engine.set_attention(Attention::Lingering);
-    assert_eq!([(); 7].map(|()| post(1)), [Doorbell::Deferred; 7]);
-    assert_eq!(
-        [post(1), post(1), post(2)],
-        [Doorbell::Ring, Doorbell::Deferred, Doorbell::Ring]
-    );
-    assert!(!engine.is_streaming());
-    engine.set_attention(Attention::Busy);
-    assert_eq!(post(3), Doorbell::Needless);
+    page.set_window(NonZeroU64::new(1));
+    let deferred = [63, 2, 2, 66].map(|qpn| page.defer(qpn));
+    assert_eq!(deferred, [true, true, true, false], "2 has the slot of 66");
+    assert_eq!([take(), take()], [vec![2, 63], vec![]]);
+    assert!(page.defer(66));
+    page.set_window(None);
+    assert!(!page.defer(66) && !page.defer(3));
 }
 
 /// Each side sleeps until the other wakes it, so a lost doorbell or event is a time-out.
@@ -516,7 +522,7 @@ fn a_send_ring_of_rubbish_stays_within_its_geometry() {
         engine.retire();
         assert!(engine.retired() <= posted);
         assert!((0..7).any(|_| stage(&mut client, random.random()).is_err()));
-        let _ = client.commit_paced(random.random());
+        let _ = client.commit();
     }
     assert!(accepted > 0 && refused > 0);
 }
@@ -550,7 +556,7 @@ fn a_completion_ring_of_rubbish_bounds_each_end() {
     for _ in 0..50_000 {
         let before = client.position();
         scribble(&words, before, random);
-        client.void(random.random_range(0..2));
+        client.void(random.random_range(0..2), drop);
         client.arm(Arm::Solicited);
         drain(&mut client);
         assert!(client.position() - before <= 3);

@@ -25,7 +25,11 @@ fn packet_crcs() {
     for frame in ["local", "global"].map(example) {
         let (packet, crcs) = frame.split_last_chunk::<TRAILER_BYTES>().unwrap();
         for vector in Vector::available() {
-            assert_eq!(Trailer::of(vector, packet).to_bytes(), *crcs, "{vector:?}");
+            assert_eq!(
+                Trailer::of(vector.into(), packet).to_bytes(),
+                *crcs,
+                "{vector:?}"
+            );
         }
     }
 }

@@ -6,7 +6,6 @@
 //! module loaded.
 
 use super::SharedPages;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use kernel::{
     bindings,
     error::to_result,
@@ -16,7 +15,10 @@ use kernel::{
     },
     page::{PAGE_SHIFT, PAGE_SIZE},
     prelude::*,
-    sync::aref::ARef,
+    sync::{
+        aref::ARef,
+        atomic::{Atomic, Relaxed},
+    },
 };
 
 /// Pages that processes may map, through one file.
@@ -24,6 +26,7 @@ use kernel::{
 /// Unless they are revoked, the mappings outlive this and keep their pages.
 pub struct Exposure {
     pages: SharedPages,
+    is_writable: bool,
     /// Where the mappings lie in the file, in pages. No other exposure lies there.
     place: usize,
     space: Option<AddressSpace>,
@@ -35,13 +38,22 @@ impl Exposure {
     /// Prepares to map `pages`.
     pub fn new(pages: SharedPages) -> Self {
         // Every open file of a device has the same address space, whatever offsets it offers.
-        static NEXT_PLACE: AtomicUsize = AtomicUsize::new(0);
+        static NEXT_PLACE: Atomic<usize> = Atomic::new(0);
 
         Self {
             place: NEXT_PLACE.fetch_add(pages.size >> PAGE_SHIFT, Relaxed),
             pages,
+            is_writable: true,
             space: None,
             mappers: KVec::new(),
+        }
+    }
+
+    /// Lets processes only read the pages.
+    pub fn read_only(self) -> Self {
+        Self {
+            is_writable: false,
+            ..self
         }
     }
 
@@ -55,6 +67,9 @@ impl Exposure {
             || self.space.get_or_insert(space).0 != raw
         {
             return Err(EINVAL);
+        }
+        if !self.is_writable {
+            vma.try_clear_maywrite()?;
         }
         self.note_mapper(vma.mm())?;
         vma.set_dontexpand();

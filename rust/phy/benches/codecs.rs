@@ -71,7 +71,9 @@ fn chain(criterion: &mut Criterion, name: &str, mode: Mode, frames: &[Vec<u8>]) 
         let ([sender, receiver], scratch) = (&mut cable.ports, &mut *cable.scratch);
         group.bench_function(format!("transmit/{}", vector.level().name()), |bencher| {
             bencher.iter(|| {
-                let mut burst = sender.transmit(vector, scratch, &mut cable.slot).unwrap();
+                let mut burst = sender
+                    .transmit(vector.into(), scratch, &mut cable.slot)
+                    .unwrap();
                 assert!(frames.iter().all(|frame| burst.push(frame)));
                 burst.finish()
             });
@@ -79,7 +81,7 @@ fn chain(criterion: &mut Criterion, name: &str, mode: Mode, frames: &[Vec<u8>]) 
         group.bench_function(format!("receive/{}", vector.level().name()), |bencher| {
             bencher.iter(|| {
                 let mut delivered = 0;
-                receiver.receive(0, vector, scratch, &burst, |_| delivered += 1);
+                receiver.receive(0, vector.into(), scratch, &burst, |_| delivered += 1);
                 assert_eq!(delivered, frames.len());
             });
         });

@@ -76,7 +76,7 @@ fn frames_of_no_bytes_or_too_many_are_refused() {
         let mut cable = Cable::trained(mode);
         let slot = &mut cable.slot[..MIN_SLOT_BYTES];
         let mut burst = cable.ports[0]
-            .transmit(cable.vector, &mut cable.scratch, slot)
+            .transmit(cable.vector.into(), &mut cable.scratch, slot)
             .unwrap();
         assert!(burst.fits(MAX_FRAME_BYTES) && !burst.fits(usize::MAX));
         assert!(!burst.push(&[]) && !burst.push(&[0; MAX_FRAME_BYTES + 1]));

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A process's address range, mirrored page by page as it is used, and never pinned.
+//!
+//! `ib_core`'s `ib_umem_odp` cannot serve. A mutex guards its page list, and the copies here may not
+//! sleep. It also needs an entry for every page of a range up front, so that an implicit region
+//! would take a tree of children.
 
 use super::{Fault, Span};
 use crate::bindings::{self, mmu_interval_notifier, mmu_interval_notifier_ops, mmu_notifier_range};
@@ -16,7 +20,7 @@ use kernel::{
     sync::{aref::ARef, Arc, SpinLock},
     types::Opaque,
 };
-use softib_os::context::{is_killed, on_behalf_of};
+use softib_os::{context::on_behalf_of, task::is_killed};
 
 /// Pages asked for at once. A miss also fetches ahead to the end of such a block.
 const BATCH: usize = 32;
@@ -134,12 +138,9 @@ impl OnDemand {
             .get(&user_page)
             .filter(|page| page.writable || !write)
         {
+            let span = Span::in_page(page.address, PAGE_SHIFT as u32, range.start as u64);
             // The page stays, as invalidation waits for the lock.
-            return Ok(access(Span::in_page(
-                page.address,
-                PAGE_SHIFT as u32,
-                range.start as u64,
-            )));
+            return Ok(access(span));
         }
         let failed = mirror.refused.take_if(|page| *page == user_page).is_some();
         mirror.wanted.get_or_insert(Miss { range, write });
@@ -248,7 +249,8 @@ impl OnDemand {
         range: *const mmu_notifier_range,
         sequence: c_ulong,
     ) -> bool {
-        // SAFETY: By the contract of this function.
+        // SAFETY: The notifier lies in a `Self`, whose `drop` waits for this callback, and the range is
+        // lent for the call.
         let (mirror, range) = unsafe {
             let this = container_of!(Opaque::cast_from(notifier), Self, notifier);
             (&(*this).mirror, (*range).start..(*range).end)

@@ -5,79 +5,93 @@
 #[cfg(CONFIG_RDMA_SOFTIB_KUNIT_TEST)]
 mod tests;
 
-use super::Span;
-use core::sync::atomic::{
-    AtomicU32, AtomicU64, AtomicUsize,
-    Ordering::{Acquire, Relaxed, Release},
+use super::{Backing, Memory, Span};
+use kernel::{
+    new_spinlock_irq,
+    page::PAGE_SIZE,
+    prelude::*,
+    sizes::SZ_2M,
+    sync::{Arc, SpinLockIrq},
 };
-use kernel::{page::PAGE_SIZE, prelude::*, sizes::SZ_2M};
 
 /// The sizes of page that a list takes, one bit for each.
-pub const PAGE_SIZES: usize = 2 * SZ_2M - PAGE_SIZE;
+pub(crate) const PAGE_SIZES: usize = 2 * SZ_2M - PAGE_SIZE;
 
-/// Kernel addresses of equally large pages, rewritten in any context.
+/// The most pages in one list.
+pub(crate) const MAX_PAGES: u32 = 1 << 16;
+
+/// Kernel addresses of equally large pages.
 ///
-/// As with a hardware adapter, the consumer keeps the pages alive, and the list unchanged, while the
-/// region's key is valid.
-pub(crate) struct PageList {
-    pages: KVVec<AtomicUsize>,
-    /// How many pages have been added.
-    added: AtomicUsize,
-    /// How many of them may be used.
-    published: AtomicUsize,
-    shift: AtomicU32,
-    first_offset: AtomicU32,
-    /// The bytes that were mapped. The rest of their first and last pages may be anybody's.
-    length: AtomicU64,
+/// # Invariants
+///
+/// A consumer has mapped `length` bytes of `pages`, from `first_offset` in the first.
+#[derive(Default)]
+pub(crate) struct Pages {
+    pages: KVVec<usize>,
+    shift: u32,
+    first_offset: u64,
+    /// The rest of the first and last pages may be anybody's.
+    length: u64,
 }
+
+impl Pages {
+    #[inline]
+    pub(super) fn span(&self, offset: u64) -> Option<Span> {
+        let left = self.length.checked_sub(offset).filter(|&left| left > 0)?;
+        let offset = offset.checked_add(self.first_offset)?;
+        let page = self.pages.get((offset >> self.shift) as usize)?;
+        Some(Span::in_page(*page, self.shift, offset).at_most(left))
+    }
+}
+
+/// A region's hold on its list, which the consumer rewrites in any context. Dropping it takes the
+/// pages away from every [`Memory`], once the copies in flight have ended.
+///
+/// Until then the last pages that were mapped stay reachable, as they do for a hardware adapter:
+/// the verbs do not oblige a consumer to say when it has finished with them.
+pub(crate) struct PageList(Arc<SpinLockIrq<Pages>>);
 
 impl PageList {
     pub(crate) fn new(capacity: u32) -> Result<Self> {
-        let mut pages = KVVec::with_capacity(capacity as usize, GFP_KERNEL)?;
-        for _ in 0..capacity {
-            pages.push_within_capacity(AtomicUsize::new(0))?;
-        }
-        Ok(Self {
-            pages,
-            added: AtomicUsize::new(0),
-            published: AtomicUsize::new(0),
-            shift: AtomicU32::new(0),
-            first_offset: AtomicU32::new(0),
-            length: AtomicU64::new(0),
-        })
+        let pages = Pages {
+            pages: KVVec::with_capacity(capacity as usize, GFP_KERNEL)?,
+            ..Pages::default()
+        };
+        Ok(Self(Arc::pin_init(new_spinlock_irq!(pages), GFP_KERNEL)?))
+    }
+
+    pub(crate) fn memory(&self) -> Memory {
+        Memory(Backing::PageList(self.0.clone()))
     }
 
     pub(crate) fn clear(&self) {
-        self.published.store(0, Relaxed);
-        self.added.store(0, Relaxed);
+        let mut list = self.0.lock();
+        list.length = 0;
+        list.pages.clear();
     }
 
     pub(crate) fn add(&self, page: usize) -> Result {
-        let index = self.added.load(Relaxed);
-        self.pages.get(index).ok_or(ENOMEM)?.store(page, Relaxed);
-        self.added.store(index + 1, Relaxed);
-        Ok(())
+        (self.0.lock().pages.push_within_capacity(page)).map_err(|_| ENOMEM)
     }
 
     /// Makes `length` bytes of the added pages usable. `size` is a power of two, and `first_byte` an
     /// address.
-    pub(crate) fn publish(&self, size: u32, first_byte: u64, length: u64) {
-        self.length.store(length, Relaxed);
-        self.shift.store(size.trailing_zeros(), Relaxed);
-        self.first_offset
-            .store(first_byte as u32 & size.wrapping_sub(1), Relaxed);
-        self.published.store(self.added.load(Relaxed), Release);
+    ///
+    /// # Safety
+    ///
+    /// A kernel consumer must have mapped those bytes to the region.
+    pub(crate) unsafe fn publish(&self, size: u32, first_byte: u64, length: u64) {
+        let mut list = self.0.lock();
+        // INVARIANT: The caller vouches for the bytes.
+        (list.shift, list.length) = (size.trailing_zeros(), length);
+        list.first_offset = first_byte & u64::from(size.wrapping_sub(1));
     }
+}
 
-    #[inline]
-    pub(super) fn span(&self, offset: u64) -> Option<Span> {
-        let pages = self.pages.get(..self.published.load(Acquire))?;
-        let shift = self.shift.load(Relaxed);
-        let left = self.length.load(Relaxed).saturating_sub(offset);
-        let offset = offset.checked_add(self.first_offset.load(Relaxed).into())?;
-        let page = pages.get((offset >> shift) as usize).filter(|_| left > 0)?;
-        let mut span = Span::in_page(page.load(Relaxed), shift, offset);
-        span.len = span.len.min(left as usize);
-        Some(span)
+impl Drop for PageList {
+    fn drop(&mut self) {
+        let pages = core::mem::take(&mut *self.0.lock());
+        // Outside the lock, as freeing may sleep.
+        drop(pages);
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Pinned {
     umem: *mut ib_umem,
     pages: KVVec<usize>,
     first_offset: u64,
+    /// The bytes that were registered. The rest of their first and last pages are not lent.
+    length: u64,
     writable: bool,
     /// Releasing `umem` reads the device.
     _device: ARef<Device>,
@@ -48,7 +50,7 @@ impl Pinned {
             0
         };
         // INVARIANT: No page is listed yet.
-        // SAFETY: By the contract of this function.
+        // SAFETY: The device is alive, and the reference taken here keeps it so.
         let mut pinned = unsafe {
             Self {
                 umem: from_err_ptr(bindings::softib_umem_get_va(
@@ -59,6 +61,7 @@ impl Pinned {
                 ))?,
                 pages: KVVec::new(),
                 first_offset: start % PAGE_SIZE as u64,
+                length: len,
                 writable,
                 _device: Device::get_device(bindings::softib_device_of(device).cast()),
             }
@@ -90,9 +93,11 @@ impl Pinned {
 
     #[inline]
     pub(super) fn span(&self, offset: u64, write: bool) -> Option<Span> {
+        let left = self.length.checked_sub(offset).filter(|&left| left > 0)?;
         let offset = offset.checked_add(self.first_offset)?;
         let page = self.pages.get((offset >> PAGE_SHIFT) as usize)?;
-        (self.writable || !write).then(|| Span::in_page(*page, PAGE_SHIFT as u32, offset))
+        (self.writable || !write)
+            .then(|| Span::in_page(*page, PAGE_SHIFT as u32, offset).at_most(left))
     }
 }
 

@@ -5,8 +5,8 @@
 use crate::{
     ah::Address,
     bindings::{self, ib_qp_attr},
+    Refusal, Verdict,
 };
-use kernel::prelude::*;
 
 /// The path that a connection moves to when its own fails.
 #[derive(Clone, Copy)]
@@ -92,9 +92,11 @@ attributes! {
 }
 
 impl Attributes {
-    pub(super) fn from_raw(raw: &ib_qp_attr, mask: u32) -> Result<Self> {
+    pub(super) fn from_raw(raw: &ib_qp_attr, mask: u32) -> Verdict<Self> {
         if mask & !Self::KNOWN != 0 {
-            return Err(EOPNOTSUPP);
+            return Err(Refusal::unsupported(
+                "a QP's capacity and rate limit cannot change",
+            ));
         }
         Ok(Self {
             address: (mask & bindings::IB_QP_AV != 0).then(|| Address::from_raw(&raw.ah_attr)),

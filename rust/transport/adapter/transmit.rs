@@ -123,12 +123,6 @@ impl<P: Platform> Adapter<P> {
                 .get(waiter.qp)?
                 .sending_list(waiter.role, Some(lane)),
             Some(Stop::Paging) => List::PAGING,
-            Some(Stop::Lingering) => {
-                if self.schedule.first(List::LINGERING).is_none() {
-                    self.linger_until = self.shared.now.saturating_add(self.linger_nanoseconds);
-                }
-                List::LINGERING
-            }
             Some(Stop::Idle) => return self.schedule.leave(&mut self.qps, waiter),
         };
         self.schedule.join(&mut self.qps, waiter, list)

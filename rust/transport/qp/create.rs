@@ -2,7 +2,7 @@
 
 //! Making and removing QPs.
 
-use super::{Attributes, Context, Owed, Qp, Service, Wishes};
+use super::{Attributes, Context, Followups, Owed, Qp, Service};
 use crate::responder::{Receiver, Responder};
 use crate::schedule::{Links, Role, Waiter};
 use crate::{keys::Holder, requester::Requester};
@@ -13,6 +13,13 @@ use softib_wire::Qpn;
 /// Names a QP of an adapter. Unlike its [`Qpn`], it tells the special QPs of two ports apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct QpId(pub(crate) u32);
+
+/// Any QP but a special one goes by its number.
+impl From<Qpn> for QpId {
+    fn from(qpn: Qpn) -> Self {
+        Self(qpn.get())
+    }
+}
 
 /// Who writes a queue's ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,7 +124,7 @@ impl<P: Platform> Adapter<P> {
                 qpn: qpn(id),
                 service,
                 attributes: Attributes::new(port),
-                wishes: Wishes::default(),
+                followups: Followups::default(),
                 cookie,
                 observer,
                 owed: Owed::default(),

@@ -64,7 +64,7 @@ impl Recovery {
     #[inline]
     fn time_response<P: Platform>(&mut self, context: &mut Context<P>, halves: u8) {
         self.wait = Wait::Response(halves);
-        context.wishes.timer = ack_period(context).map_or(Timer::Stop, Timer::Start);
+        context.followups.timer = ack_period(context).map_or(Timer::Stop, Timer::Start);
     }
 
     /// Sends nothing for at least `least`, and for longer the more `attempts` have failed, so that
@@ -78,7 +78,7 @@ impl Recovery {
         );
         let timer = core::cmp::max_by_key(least, floor, |timer| timer.nanoseconds());
         self.wait = Wait::Receiver;
-        context.wishes.timer = Timer::Start(Period::rnr(timer));
+        context.followups.timer = Timer::Start(Period::rnr(timer));
     }
 }
 
@@ -96,9 +96,9 @@ impl<P: Platform> Requester<P> {
             return;
         }
         self.recovery = Recovery::default();
-        context.wishes.request |= core::mem::take(&mut self.progress.blocked);
+        context.followups.request |= core::mem::take(&mut self.progress.blocked);
         if self.progress.oldest.psn == self.progress.fresh {
-            context.wishes.timer = Timer::Stop;
+            context.followups.timer = Timer::Stop;
         } else {
             self.recovery.time_response(context, 0);
         }
@@ -109,7 +109,7 @@ impl<P: Platform> Requester<P> {
             Wait::Nothing => {}
             Wait::Receiver => {
                 self.recovery.wait = Wait::Nothing;
-                context.wishes.request = true;
+                context.followups.request = true;
             }
             Wait::Response(halves) => {
                 let halves = halves.saturating_add(1);

@@ -84,20 +84,13 @@ impl<P: Platform> Requester<P> {
         Ok(())
     }
 
-    /// Stops unless there are new requests, having told the client when to ring the doorbell.
+    /// Stops unless there are new requests, having told the client to ring the doorbell.
     #[inline]
     fn look_for_requests(&mut self, context: &mut Context<P>) -> Result<(), Stop> {
         if !self.has_new_requests() {
-            let lingers = core::mem::take(&mut self.progress.worked)
-                && self.ring.is_streaming()
-                && self.progress.next.position >= self.progress.prompt_until;
-            let (attention, stop) = match lingers {
-                true => (Attention::Lingering, Stop::Lingering),
-                false => (Attention::Idle, Stop::Idle),
-            };
-            self.ring.set_attention(attention);
+            self.ring.set_attention(Attention::Idle);
             if !self.has_new_requests() {
-                return Err(stop);
+                return Err(Stop::Idle);
             }
         }
         if self.ring.posted() == self.progress.next.position {
@@ -178,7 +171,6 @@ impl<P: Platform> Requester<P> {
         progress.fetches = progress.fetches.saturating_add(work.fetches().into());
         if is_new {
             progress.started = next.position.wrapping_add(1);
-            progress.worked = true;
         }
         if next.psn == progress.fresh {
             progress.fresh = progress.next.psn;

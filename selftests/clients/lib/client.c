@@ -177,7 +177,7 @@ size_t for_each_ring(void (*visit)(uint64_t *words, size_t count))
 
 	CHECK(maps);
 	while (fgets(line, sizeof(line), maps)) {
-		if (!strstr(line, "/dev/infiniband/uverbs"))
+		if (!strstr(line, "/dev/infiniband/uverbs") || !strstr(line, " rw-s "))
 			continue;
 		CHECK_EQ(sscanf(line, "%zx-%zx", &start, &end), 2);
 		if (visit)

@@ -78,7 +78,10 @@ uint64_t parse_number(const char *name, const char *text, uint64_t least, uint64
 void pattern_fill(void *buffer, size_t length, uint64_t seed);
 void pattern_check(const void *buffer, size_t length, uint64_t seed);
 
-/* Calls visit for each ring that the process has mapped, and returns their bytes. */
+/* The page in which a context puts off doorbells. It is no queue, and is not locked memory. */
+#define DOORBELL_PAGE_BYTES 4096
+
+/* Calls visit for each ring and doorbell page that the process has mapped, and returns their bytes. */
 size_t for_each_ring(void (*visit)(uint64_t *words, size_t count));
 
 /* A zero takes the default. */

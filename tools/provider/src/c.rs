@@ -21,7 +21,7 @@ pub(crate) unsafe fn ibv_cmd_get_context(
     response: *mut ib_uverbs_get_context_resp,
     response_size: usize,
 ) -> c_int {
-    // SAFETY: The caller's promise, and null stands for no more files.
+    // SAFETY: The pointers are as the C function wants them, and null stands for no more files.
     unsafe {
         generated::ibv_cmd_get_context(
             context,
@@ -46,7 +46,8 @@ pub(crate) unsafe fn ibv_cmd_create_cq_ex(
     response_size: usize,
     flags: u32,
 ) -> c_int {
-    // SAFETY: The caller's promise, and null stands for no buffer of the provider's.
+    // SAFETY: The pointers are as the C function wants them, and null stands for no buffer of the
+    // provider's.
     unsafe {
         generated::ibv_cmd_create_cq_ex(
             context,
@@ -72,7 +73,8 @@ pub(crate) unsafe fn ibv_cmd_create_qp_ex2(
     response: *mut ib_uverbs_ex_create_qp_resp,
     response_size: usize,
 ) -> c_int {
-    // SAFETY: The caller's promise, and null stands for no attributes of the driver's.
+    // SAFETY: The pointers are as the C function wants them, and null stands for no attributes of
+    // the driver's.
     unsafe {
         generated::ibv_cmd_create_qp_ex2(
             context,

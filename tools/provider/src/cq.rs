@@ -8,7 +8,7 @@ use crate::resize::resize;
 use crate::sys::Mapping;
 use crate::{c, lock};
 use softib_abi::{command::RingResponse, Arm, Completion, CqConsumer, Geometry, Ring};
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub(crate) struct Cq {
@@ -16,8 +16,6 @@ pub(crate) struct Cq {
     consumer: Mutex<CqConsumer<Mapping>>,
     /// The consumer's position, which posters read without the lock.
     position: AtomicU64,
-    /// The QP of the completion that was polled last.
-    last_qpn: AtomicU32,
 }
 
 fn map(doorbell: &Doorbell, ring: &RingResponse) -> Result<Ring<Mapping>> {
@@ -33,7 +31,6 @@ impl Cq {
             doorbell,
             consumer,
             position: AtomicU64::new(0),
-            last_qpn: AtomicU32::new(0),
         })
     }
 
@@ -49,28 +46,22 @@ impl Cq {
         let mut rung = false;
         loop {
             let mut consumer = lock(&self.consumer);
-            let (mut count, mut is_one_qp) = (0, true);
+            let mut count = 0;
             while count < limit {
                 let Some(completion) = consumer.poll() else {
                     break;
                 };
-                if completion.busy {
-                    self.doorbell.owe();
-                }
-                is_one_qp &= self.last_qpn.load(Ordering::Relaxed) == completion.qpn;
-                self.last_qpn.store(completion.qpn, Ordering::Relaxed);
                 deliver(count, &completion);
                 count += 1;
             }
             self.position.store(consumer.position(), Ordering::Release);
-            // A client that leaves completions behind is not yet waiting for any. Batches form
-            // within one QP, and lingering on many would only slow each doorbell.
-            if consumer.is_empty() || !is_one_qp {
-                self.doorbell.note_poll();
+            // A client that leaves completions behind is not yet waiting for any.
+            if consumer.is_empty() {
+                self.doorbell.note_wait();
             }
             drop(consumer);
             // The doorbell runs the engine, so a second look is likely to find something.
-            if count != 0 || rung || !self.doorbell.ring_owed() {
+            if count != 0 || rung || !self.doorbell.lend_cpu() {
                 return count;
             }
             rung = true;
@@ -79,14 +70,14 @@ impl Cq {
 
     pub(crate) fn arm(&self, arm: Arm) {
         lock(&self.consumer).arm(arm);
-        self.doorbell.note_poll();
+        self.doorbell.note_wait();
         self.doorbell.ring_owed();
     }
 
     /// Drops the completions of a QP that has been reset or destroyed.
     pub(crate) fn void(&self, qpn: u32) {
         let mut consumer = lock(&self.consumer);
-        consumer.void(qpn);
+        consumer.void(qpn, drop);
         self.position.store(consumer.position(), Ordering::Release);
     }
 

@@ -2,42 +2,51 @@
 
 //! A context's doorbell: when to ring it, and by which system call.
 
-use crate::errno::{Errno, ENOMEM};
+use crate::errno::{Errno, Result, ENOMEM};
 use crate::lock;
-use crate::sys::{self, Uverbs};
+use crate::sys::{self, Mapping, Uverbs};
+use softib_abi::command::DEFERRED_DOORBELLS_OFFSET;
+use softib_abi::{DeferredDoorbells, PollHint, DOORBELL_PAGE_BYTES};
+use softib_sched::Batch;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::Mutex;
 
 /// Neither a uverbs handle nor a count of forks.
 const NONE: u32 = u32::MAX;
 
-/// The words here are hints, so races on them are harmless: a deferred
-/// doorbell that is lost only leaves a lingering engine to come by itself.
+/// The atomics here are hints, so races on them are harmless: if a deferred doorbell is never
+/// rung, the driver finds it when its window closes.
 pub(crate) struct Doorbell {
     uverbs: Uverbs,
+    poll_hint: PollHint<Mapping>,
+    deferred: DeferredDoorbells<Mapping>,
     /// [`sys::forks`] in the process that may use `write`, if any may.
     writer: AtomicU32,
-    /// Changes with every poll that ends a stream of posts.
-    polls: AtomicU64,
-    /// Whether to ring after an empty poll: a doorbell was put off, or the engine is busy with a
-    /// stream and could use this CPU.
+    /// Changes whenever the client shows that it waits for a CQ.
+    waits: AtomicU64,
+    /// Whether a doorbell has been put off.
     owed: AtomicBool,
-    /// The handle of the QP on which to do so.
+    /// The handle of the QP with which to ring when there is nothing to post.
     handle: AtomicU32,
     /// Held meanwhile. The kernel refuses to destroy a QP while its doorbell rings.
     borrowing: Mutex<()>,
 }
 
 impl Doorbell {
-    pub(crate) fn new(uverbs: Uverbs, imported: bool) -> Self {
-        Self {
+    /// For a context that the kernel has made.
+    pub(crate) fn new(uverbs: Uverbs, imported: bool) -> Result<Self> {
+        Ok(Self {
             uverbs,
+            poll_hint: uverbs.map_poll_hint()?,
+            deferred: DeferredDoorbells(
+                uverbs.map(DEFERRED_DOORBELLS_OFFSET, DOORBELL_PAGE_BYTES)?,
+            ),
             writer: AtomicU32::new(if imported { NONE } else { sys::forks() }),
-            polls: AtomicU64::new(0),
+            waits: AtomicU64::new(0),
             owed: AtomicBool::new(false),
             handle: AtomicU32::new(NONE),
             borrowing: Mutex::new(()),
-        }
+        })
     }
 
     pub(crate) fn uverbs(&self) -> Uverbs {
@@ -45,29 +54,26 @@ impl Doorbell {
     }
 
     #[inline]
-    pub(crate) fn polls(&self) -> u64 {
-        self.polls.load(Relaxed)
+    pub(crate) fn waits(&self) -> u64 {
+        self.waits.load(Relaxed)
     }
 
     #[inline]
-    pub(crate) fn note_poll(&self) {
-        self.polls.store(self.polls().wrapping_add(1), Relaxed);
+    pub(crate) fn note_wait(&self) {
+        self.waits.store(self.waits().wrapping_add(1), Relaxed);
     }
 
-    /// Does what a commit on this QP asked for.
+    /// Rings for a post to the QP with this handle and number, or puts that off if `batch` says so.
     #[inline]
-    pub(crate) fn settle(&self, qp_handle: u32, owed: softib_abi::Doorbell) {
-        match owed {
-            softib_abi::Doorbell::Needless => {}
-            softib_abi::Doorbell::Ring => {
-                self.adopt(qp_handle);
-                self.ring(qp_handle);
-            }
-            softib_abi::Doorbell::Deferred => {
-                self.adopt(qp_handle);
-                self.owe();
-            }
+    pub(crate) fn announce(&self, qp_handle: u32, qpn: u32, batch: &mut Batch) {
+        self.adopt(qp_handle);
+        let decision = batch.doorbell(self.deferred.window());
+        if decision == softib_sched::Doorbell::Defer && self.deferred.defer(qpn) {
+            return self.owed.store(true, Relaxed);
         }
+        self.deferred
+            .want_window(decision != softib_sched::Doorbell::Ring);
+        self.ring(qp_handle);
     }
 
     /// Rings from now on with this QP, which the caller is using.
@@ -85,16 +91,18 @@ impl Doorbell {
         drop(lock(&self.borrowing));
     }
 
-    /// Makes the next empty poll ring.
-    #[inline]
-    pub(crate) fn owe(&self) {
-        self.owed.store(true, Relaxed);
+    /// Rings the doorbell if one has been put off.
+    pub(crate) fn ring_owed(&self) {
+        if self.owed.load(Relaxed) {
+            self.ring_borrowed();
+        }
     }
 
-    /// Rings the doorbell if that is owed, and says whether it did.
+    /// After an empty poll: rings if one has been put off, or if the HCA could use this CPU. Returns
+    /// whether it did.
     #[inline]
-    pub(crate) fn ring_owed(&self) -> bool {
-        self.owed.load(Relaxed) && self.handle.load(Relaxed) != NONE && self.ring_borrowed()
+    pub(crate) fn lend_cpu(&self) -> bool {
+        (self.owed.load(Relaxed) || self.poll_hint.is_set()) && self.ring_borrowed()
     }
 
     fn ring_borrowed(&self) -> bool {
@@ -111,7 +119,7 @@ impl Doorbell {
     /// The requests are posted whatever happens here, so there is no error to
     /// return: one that lasts means that the device or the QP is gone.
     pub(crate) fn ring(&self, qp_handle: u32) {
-        // Any doorbell brings the engine to every ring that it lingers on.
+        // Any doorbell of the context stands for those that were put off.
         self.owed.store(false, Relaxed);
         loop {
             let result = if self.writer.load(Relaxed) == sys::forks() {
@@ -122,7 +130,6 @@ impl Doorbell {
             match result {
                 // The process has changed its credentials.
                 Err(Errno(libc::EACCES)) if self.writer.swap(NONE, Relaxed) != NONE => {}
-                Err(Errno(libc::EAGAIN)) => return self.owe(),
                 Err(ENOMEM) => std::thread::yield_now(),
                 _ => return,
             }

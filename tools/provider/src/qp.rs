@@ -10,6 +10,7 @@ use crate::sys::{Mapping, Uverbs};
 use crate::{c, lock, translate};
 use softib_abi::command::RingResponse;
 use softib_abi::{Geometry, Operation, RecvProducer, Ring, SendProducer, Transport};
+use softib_sched::Batch;
 use std::sync::{Arc, Mutex};
 
 /// What each queue of a QP knows of it.
@@ -17,6 +18,7 @@ use std::sync::{Arc, Mutex};
 pub(crate) struct Owner {
     pub(crate) doorbell: Arc<Doorbell>,
     pub(crate) handle: u32,
+    pub(crate) qpn: u32,
 }
 
 /// A send queue. `ibv_post_send` and `ibv_wr_*` both stage requests here.
@@ -25,6 +27,7 @@ pub(crate) struct SendQueue {
     pub(crate) transport: Transport,
     owner: Owner,
     cq: Arc<Cq>,
+    batch: Batch,
     /// The first error of the `ibv_wr_*` batch under way.
     failure: Option<Errno>,
 }
@@ -44,6 +47,7 @@ impl SendQueue {
             transport,
             owner,
             cq,
+            batch: Batch::new(ring.depth),
             failure: None,
         })
     }
@@ -60,8 +64,15 @@ impl SendQueue {
     /// Posts the staged requests.
     #[inline]
     pub(crate) fn commit(&mut self) {
-        let Owner { doorbell, handle } = &self.owner;
-        doorbell.settle(*handle, self.producer.commit_paced(doorbell.polls()));
+        let Owner {
+            doorbell,
+            handle,
+            qpn,
+        } = &self.owner;
+        self.batch.note_post(doorbell.waits());
+        if self.producer.commit() {
+            doorbell.announce(*handle, *qpn, &mut self.batch);
+        }
     }
 
     /// Takes one step of a batch, unless an earlier one failed.

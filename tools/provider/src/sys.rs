@@ -6,8 +6,8 @@
 
 use crate::c;
 use crate::errno::{ensure, Errno, Result, EPROTO};
-use softib_abi::command::{ResizeStep, RingResponse};
-use softib_abi::{Geometry, Ring};
+use softib_abi::command::{ResizeStep, RingResponse, POLL_HINT_OFFSET};
+use softib_abi::{Geometry, PollHint, Ring, DOORBELL_PAGE_BYTES};
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::os::fd::RawFd;
@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 ///
 /// # Invariants
 ///
-/// `base` is a readable and writable mapping of `bytes` bytes that this value owns.
+/// `base` is a readable mapping of `bytes` bytes that this value owns.
 pub(crate) struct Mapping {
     base: *mut libc::c_void,
     bytes: usize,
@@ -61,8 +61,16 @@ const VERBS_IOCTL: libc::Ioctl = libc::_IOWR::<c::ib_uverbs_ioctl_hdr>(0x1b, 1);
 
 impl Uverbs {
     pub(crate) fn map(self, offset: u64, bytes: usize) -> Result<Mapping> {
+        self.mmap(offset, bytes, libc::PROT_READ | libc::PROT_WRITE)
+    }
+
+    /// Maps the HCA's hint to pollers, which faults if it is written.
+    pub(crate) fn map_poll_hint(self) -> Result<PollHint<Mapping>> {
+        (self.mmap(POLL_HINT_OFFSET, DOORBELL_PAGE_BYTES, libc::PROT_READ)).map(PollHint)
+    }
+
+    fn mmap(self, offset: u64, bytes: usize, protection: libc::c_int) -> Result<Mapping> {
         let offset = offset.try_into().map_err(|_| EPROTO)?;
-        let protection = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: A mapping at an address of the kernel's choice replaces nothing.
         let base = unsafe {
             libc::mmap(

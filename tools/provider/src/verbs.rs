@@ -4,9 +4,9 @@
 //!
 //! # Safety
 //!
-//! Every `extern "C"` function below this module relies on *the verbs
-//! contract*: its arguments are valid as the verb's manual page requires, and
-//! an object passed to it is one that this provider made and has not yet freed.
+//! Every `extern "C"` function below this module relies on its arguments being
+//! valid as the verb's manual page requires. libibverbs finds the function through
+//! the object's context, so the object is one that this provider made: "ours".
 
 mod address;
 mod context;
@@ -97,7 +97,7 @@ unsafe fn array<'a, T>(first: *const T, length: usize) -> &'a [T] {
     if length == 0 {
         return &[];
     }
-    // SAFETY: The caller's promise.
+    // SAFETY: `length` is not zero, so `first` has that many elements for `'a`.
     unsafe { std::slice::from_raw_parts(first, length) }
 }
 

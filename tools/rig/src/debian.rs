@@ -13,10 +13,13 @@ use crate::cache;
 use crate::progress::run;
 
 const SERIES: &str = "7.3";
+/// The packages that it takes to boot a kernel and build modules for it.
+const KERNEL_PARTS: [&str; 3] = ["binary", "modules", "headers"];
 
 /// The newest kernel of the series at the time of the download, unpacked.
 pub(crate) struct Linux {
     dir: PathBuf,
+    source: PathBuf,
     /// What `uname -r` says.
     pub(crate) release: String,
 }
@@ -26,11 +29,31 @@ impl Linux {
         let title = format!("Fetching Linux {SERIES}");
         let dir = cache::entry(&format!("linux-{SERIES}"), &title, download)?;
         let release = fs::read_to_string(dir.join("release"))?;
-        Ok(Self { dir, release })
+        Ok(Self {
+            source: dir.join("source"),
+            dir,
+            release,
+        })
+    }
+
+    /// The `PREEMPT_RT` kernel that Debian builds from the same source.
+    pub(crate) fn real_time(self) -> Result<Self> {
+        let release = self.release.replace("-amd64", "-rt-amd64");
+        let name = format!("linux-{release}");
+        let dir = cache::entry(&name, "Fetching Debian's real-time kernel", |dir| {
+            let packages = Shell::new()?.create_temp_dir()?;
+            download_parts(&KERNEL_PARTS, &release, packages.path())?;
+            extract(packages.path(), dir)
+        })?;
+        Ok(Self {
+            dir,
+            release,
+            ..self
+        })
     }
 
     pub(crate) fn source(&self) -> PathBuf {
-        self.dir.join("source")
+        self.source.clone()
     }
 
     /// Holds `.config` and `Module.symvers`.
@@ -49,18 +72,32 @@ impl Linux {
         let release = &self.release;
         let name = format!("linux-packages-{release}");
         cache::entry(&name, "Fetching Debian's module packages", |dir| {
-            let sh = Shell::new()?;
-            let work = sh.create_temp_dir()?;
-            let apt = backports(&sh, work.path())?;
-            sh.change_dir(dir);
-            let parts = ["base", "modules"].map(|part| format!("linux-{part}-{release}"));
-            run(cmd!(sh, "apt-get {apt...} -qq download {parts...}")).with_context(|| {
-                format!(
-                    "if Debian has dropped Linux {release}, remove linux-{SERIES} from the cache"
-                )
-            })
+            download_parts(&["base", "modules"], release, dir)
         })
     }
+}
+
+/// Downloads those packages of a kernel into `dir`.
+fn download_parts(parts: &[&str], release: &str, dir: &Path) -> Result<()> {
+    let sh = Shell::new()?;
+    let work = sh.create_temp_dir()?;
+    let apt = backports(&sh, work.path())?;
+    sh.change_dir(dir);
+    let parts = parts.iter().map(|part| format!("linux-{part}-{release}"));
+    run(cmd!(sh, "apt-get {apt...} -qq download {parts...}")).with_context(|| {
+        format!("if Debian has dropped Linux {release}, remove linux-{SERIES} from the cache")
+    })
+}
+
+/// Unpacks each package in `packages` into `dir`.
+fn extract(packages: &Path, dir: &Path) -> Result<()> {
+    let sh = Shell::new()?;
+    for file in sh.read_dir(packages)? {
+        if file.extension().is_some_and(|kind| kind == "deb") {
+            run(cmd!(sh, "dpkg-deb --extract {file} {dir}"))?;
+        }
+    }
+    Ok(())
 }
 
 /// Fetches the index of trixie-backports into `work`, and returns the options that make apt use it.
@@ -110,17 +147,13 @@ fn download(dir: &Path) -> Result<()> {
     let binaries = cmd!(sh, "apt-cache {apt...} pkgnames linux-binary-{SERIES}").read()?;
     let (version, release) = newest_whole(&sources, &binaries)
         .with_context(|| format!("trixie-backports has no Linux {SERIES} with its source"))?;
-    let parts = ["binary", "modules", "headers"].map(|part| format!("linux-{part}-{release}"));
+    let parts = KERNEL_PARTS.map(|part| format!("linux-{part}-{release}"));
     run(cmd!(
         sh,
         "apt-get {apt...} -qq download {source}={version} {parts...}"
     ))?;
 
-    for file in sh.read_dir(&work)? {
-        if file.extension().is_some_and(|kind| kind == "deb") {
-            run(cmd!(sh, "dpkg-deb --extract {file} {dir}"))?;
-        }
-    }
+    extract(&work, dir)?;
     sh.change_dir(dir);
     let tarball = format!("usr/src/{source}.tar.xz");
     run(cmd!(sh, "tar --no-same-owner -xf {tarball}"))?;

@@ -22,7 +22,7 @@ const LIMIT: Duration = Duration::from_secs(900);
 /// Uses the driver as the kernel provides it, after `softib down` has taken the fabric away once.
 const SCRIPT: &str = r#"set -e
     softib up; softib down; softib up; softib doctor
-    KERNEL=debug CASE=xsrq /rig/selftests/pingpong.sh
+    KERNEL=debug CASE=xsrq /rig/selftests/verbs/pingpong.sh
     modinfo --filename softib"#;
 
 struct Tree {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! The two guest kernels.
+//! The guest kernels.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -19,6 +19,8 @@ use crate::progress::{jobs, run};
 pub(crate) enum Flavour {
     /// Debian's own.
     Stock,
+    /// Debian's, with `PREEMPT_RT`.
+    Rt,
     /// With KUnit, KASAN, lockdep and kmemleak.
     Debug,
 }
@@ -27,6 +29,7 @@ impl fmt::Display for Flavour {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Stock => "stock",
+            Self::Rt => "rt",
             Self::Debug => "debug",
         })
     }
@@ -46,11 +49,14 @@ impl Kernel {
     /// Builds the kernel, unless it is cached.
     pub(crate) fn get(flavour: Flavour) -> Result<Self> {
         let sh = Shell::new()?;
-        let linux = Linux::fetch()?;
+        let linux = match flavour {
+            Flavour::Rt => Linux::fetch()?.real_time()?,
+            _ => Linux::fetch()?,
+        };
         let rustc = cmd!(sh, "rustc --version").read()?;
         match flavour {
-            Flavour::Stock => {
-                let name = cache::key("stock", &[&linux.release, &rustc]);
+            Flavour::Stock | Flavour::Rt => {
+                let name = cache::key(&flavour.to_string(), &[&linux.release, &rustc]);
                 let title = "Preparing Debian's kernel for Rust modules (once, about a minute)";
                 let tree = cache::entry(&name, title, |dir| prepare(&linux, &rustc, dir))?;
 
@@ -93,7 +99,7 @@ impl Kernel {
     /// What Kbuild must be told to build a module for this kernel.
     pub(crate) fn make_options(&self) -> &'static [&'static str] {
         match self.flavour {
-            Flavour::Stock => &[],
+            Flavour::Stock | Flavour::Rt => &[],
             Flavour::Debug => &["LLVM=1"],
         }
     }

@@ -3,6 +3,7 @@
 //! `make test` and `make lint`.
 
 mod guests;
+mod layers;
 mod lint;
 mod selftests;
 mod tally;
@@ -14,7 +15,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{ensure, Context, Result};
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use crate::guest::{Guest, Job};
 use crate::kernel::Flavour;
@@ -34,9 +35,9 @@ pub(crate) struct Options {
     /// lint, host, kunit or selftests' names.
     #[arg(long, env = "RIG_TEST", value_delimiter = ',')]
     test: Vec<String>,
-    /// The one kernel on which to run selftests.
-    #[arg(long, env = "RIG_KERNEL")]
-    kernel: Option<Flavour>,
+    /// The only kernels on which to run selftests.
+    #[arg(long, env = "RIG_KERNEL", value_delimiter = ',')]
+    kernel: Vec<Flavour>,
     /// Only the host tests or selftest cases whose names contain this.
     #[arg(long, env = "RIG_CASE", default_value = "")]
     case: String,
@@ -55,7 +56,7 @@ pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
         );
     }
     let mut tally = Tally::default();
-    if options.test.is_empty() && options.kernel.is_none() {
+    if options.test.is_empty() && options.kernel.is_empty() {
         everything(common, &known, &scripts, &options.case, &mut tally)?;
     } else {
         parts(common, options, &scripts, &mut tally)?;
@@ -63,7 +64,7 @@ pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
     Ok(report(&tally))
 }
 
-/// Runs the stock kernel's tests here and the others beside them, as neither half keeps two CPUs
+/// Runs the tests on Debian's kernels here and the others beside them, as neither half keeps two CPUs
 /// busy. The second half's output is held back until the end.
 fn everything(
     common: &Common,
@@ -77,17 +78,17 @@ fn everything(
     second
         .args(["test", "--kernel", "debug", "--case", case])
         .stderr(Stdio::inherit());
-    let stock = Options {
+    let first = Options {
         test: known[WITHOUT_SELFTESTS.len()..]
             .iter()
             .map(|&name| name.into())
             .collect(),
-        kernel: Some(Flavour::Stock),
+        kernel: vec![Flavour::Stock, Flavour::Rt],
         case: case.into(),
     };
     let second = thread::scope(|scope| {
         let second = scope.spawn(|| second.output());
-        parts(common, &stock, scripts, tally)?;
+        parts(common, &first, scripts, tally)?;
         anyhow::Ok(second.join().expect("the waiting thread panicked")?)
     })?;
     let output = String::from_utf8_lossy(&second.stdout);
@@ -102,6 +103,7 @@ fn parts(
     tally: &mut Tally,
 ) -> Result<()> {
     let wanted = |name: &str| options.test.is_empty() || options.test.iter().any(|t| t == name);
+    let runs_on = |flavour| options.kernel.is_empty() || options.kernel.contains(&flavour);
     if wanted("lint") {
         println!("== Lint");
         lint::all(tally);
@@ -115,15 +117,14 @@ fn parts(
         let outcome = kunit(common, tally);
         tally.step("KUnit leaves a clean log", outcome);
     }
-    for flavour in [Flavour::Stock, Flavour::Debug] {
-        let names: Vec<_> = scripts
+    for &flavour in Flavour::value_variants() {
+        let tests: Vec<_> = scripts
             .iter()
             .filter(|script| wanted(&script.name) && script.kernels.contains(&flavour))
-            .map(|script| script.name.as_str())
             .collect();
-        if !names.is_empty() && options.kernel.is_none_or(|only| only == flavour) {
+        if !tests.is_empty() && runs_on(flavour) {
             println!("== Selftests on the {flavour} kernel");
-            let outcome = selftests::run(common, flavour, &names, &options.case, tally);
+            let outcome = selftests::run(common, flavour, &tests, &options.case, tally);
             tally.step(
                 &format!("the {flavour} kernel unloads softib and has a clean log"),
                 outcome,
@@ -131,7 +132,7 @@ fn parts(
         }
     }
     for suite in guests::SUITES.iter().filter(|suite| wanted(suite.name)) {
-        if options.kernel.is_none_or(|only| only == suite.kernel) {
+        if runs_on(suite.kernel) {
             println!("== {}, on the {} kernel", suite.name, suite.kernel);
             let outcome = suite.run(common, &options.case, tally);
             tally.step(&format!("{} leaves clean logs", suite.name), outcome);

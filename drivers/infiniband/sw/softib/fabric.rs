@@ -2,13 +2,19 @@
 
 //! The nodes of this machine, by name, and the cables between them.
 
-mod cable;
-mod outlet;
+pub(crate) mod loopback;
+mod refusal;
+mod uplink;
+mod vector;
+mod wiring;
+
+pub(crate) use refusal::{invalid, refuse, text};
+pub(crate) use uplink::UplinkDevice;
+pub(crate) use wiring::FarEnd;
 
 use crate::{
-    node::{switch, NodeRef},
-    refusal::{invalid, refuse},
-    vector, verbs,
+    node::{switch, NodeRef, Workers},
+    verbs,
 };
 use kernel::{
     new_mutex,
@@ -18,7 +24,7 @@ use kernel::{
 };
 use softib_link::{PortName, Settings};
 use softib_mgmt::{Guids, Identity, Kind, MAX_NODES};
-use softib_os::{vector::Unit, worker::Queue};
+use softib_simd::Unit;
 use softib_wire::Guid;
 
 /// The HCAs that the module starts with.
@@ -50,6 +56,8 @@ pub(crate) struct Member {
     name: CString,
     pub(crate) node: NodeRef,
     guids: Guids,
+    /// For each port, where its cable leads.
+    far_ends: KVec<Option<FarEnd>>,
     /// Present for an HCA.
     registration: Option<verbs::Registration>,
 }
@@ -58,15 +66,26 @@ impl Member {
     pub(crate) fn name(&self) -> &str {
         self.name.to_str().unwrap_or_default()
     }
+
+    /// Where the cable of a port leads, if it has one.
+    pub(crate) fn far_end(&self, port: u8) -> Option<&FarEnd> {
+        self.far_ends
+            .get(usize::from(port).checked_sub(1)?)?
+            .as_ref()
+    }
+
+    fn ports(&self) -> impl Iterator<Item = u8> {
+        1..=self.far_ends.len() as u8
+    }
 }
 
 /// Every node and cable. Changes are rare, and one lock covers them all.
 pub(crate) struct Topology {
     members: KVec<Member>,
-    outlets: KVec<outlet::Outlet>,
+    uplinks: KVec<uplink::Uplink>,
     has_pair: bool,
-    host: verbs::Host,
-    /// The fastest vector instructions for line coding.
+    workers: Arc<Workers>,
+    /// The vector instructions for line coding.
     unit: Unit,
 }
 
@@ -77,17 +96,12 @@ pub(crate) struct Owner(Arc<Fabric>);
 
 impl Owner {
     /// Creates an empty fabric.
-    pub(crate) fn new(module: &'static ThisModule) -> Result<Self> {
-        let host = verbs::Host {
-            module,
-            engines: Queue::urgent(c"softib")?,
-            pagers: Queue::background(c"softib_pager")?,
-        };
+    pub(crate) fn new() -> Result<Self> {
         let topology = Topology {
             members: KVec::new(),
-            outlets: KVec::new(),
+            uplinks: KVec::new(),
             has_pair: false,
-            host,
+            workers: Workers::new()?,
             unit: vector::fastest()?,
         };
         Ok(Self(Arc::pin_init(new_mutex!(topology), GFP_KERNEL)?))
@@ -105,9 +119,7 @@ impl Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         let mut topology = self.lock();
-        while let Some(member) = topology.members.pop() {
-            dismantle(member);
-        }
+        topology.truncate(0);
     }
 }
 
@@ -120,23 +132,23 @@ impl Topology {
         self.members.iter().position(|member| member.name() == name)
     }
 
-    /// The node that has `port`.
-    pub(crate) fn find(&self, port: &PortName) -> Result<&NodeRef> {
-        let member = self
-            .members
-            .iter()
-            .find(|member| member.name() == port.node());
-        let node = &member
-            .ok_or_else(|| refuse(ENODEV, format_args!("{port}: there is no such node")))?
-            .node;
-        let ports = node.identity().ports();
-        if port.port() > ports {
+    /// The place of the member that has `port`.
+    fn index_of(&self, port: &PortName) -> Result<usize> {
+        let index = (self.position(port.node()))
+            .ok_or_else(|| refuse(ENODEV, format_args!("{port}: there is no such node")))?;
+        let ports = self.members[index].far_ends.len();
+        if usize::from(port.port()) > ports {
             return Err(refuse(
                 ENODEV,
                 format_args!("{port}: the node's ports are 1 to {ports}"),
             ));
         }
-        Ok(node)
+        Ok(index)
+    }
+
+    /// The member that has `port`.
+    pub(crate) fn find(&self, port: &PortName) -> Result<&Member> {
+        Ok(&self.members[self.index_of(port)?])
     }
 
     /// A GUID of softib's own range that is free, as are those that its ports would get.
@@ -200,29 +212,56 @@ impl Topology {
 
         let name = CString::try_from_fmt(fmt!("{name}"))?;
         self.members.reserve(1, GFP_KERNEL)?;
+        let far_ends = KVec::from_elem(None, ports.into(), GFP_KERNEL)?;
         let (node, registration) = match kind {
-            Kind::Hca => {
-                verbs::register(&self.host, &name, identity).map(|(node, it)| (node, Some(it)))?
-            }
-            Kind::Switch => (switch::new(&self.host.engines, identity)?, None),
+            Kind::Hca => verbs::register(&self.workers, &name, identity)
+                .map(|(node, it)| (node, Some(it)))?,
+            Kind::Switch => (switch::new(&self.workers, identity)?, None),
         };
-        self.members.push_within_capacity(Member {
+        let member = Member {
             name,
             node,
             guids,
+            far_ends,
             registration,
-        })?;
+        };
+        member.set_unit(self.unit);
+        self.members.push_within_capacity(member)?;
         Ok(guids.node)
     }
 
     /// Removes a node and its cables, if it exists.
     pub(crate) fn remove(&mut self, name: &str) {
-        self.release_outlets(|port| port.node() == name);
-        if let Some(member) = self
-            .position(name)
-            .and_then(|index| self.members.remove(index).ok())
-        {
-            dismantle(member);
+        self.release_uplinks(|port| port.node() == name);
+        if let Some(index) = self.position(name) {
+            self.dismantle(index);
+        }
+    }
+
+    /// Removes all but the first `kept` members, the newest first.
+    fn truncate(&mut self, kept: usize) {
+        (kept..self.members.len())
+            .rev()
+            .for_each(|index| self.dismantle(index));
+    }
+
+    /// Consumers go first, while the cables can still carry their goodbyes.
+    fn dismantle(&mut self, index: usize) {
+        self.members[index].registration = None;
+        // Every port here exists, so nothing can fail.
+        for number in self.members[index].ports() {
+            let member = &self.members[index];
+            let _ = member
+                .node
+                .with_port(number, |port| port.transceiver.capture().take());
+            if let (Some(_), Ok(name)) =
+                (member.far_end(number), PortName::new(member.name(), number))
+            {
+                let _ = self.pull(&name);
+            }
+        }
+        if let Ok(member) = self.members.remove(index) {
+            member.node.halt();
         }
     }
 
@@ -233,17 +272,12 @@ impl Topology {
     /// Adds or removes the built-in pair, or the HCAs of the PCI devices that take its place.
     pub(crate) fn set_pair(&mut self, wanted: bool) -> Result {
         self.set_own_hcas(wanted)?;
-        if wanted && self.has_bound_outlets() {
+        if wanted && self.has_bound_uplinks() {
             return Ok(());
         }
         if wanted && !self.has_pair {
             let others = self.members.len();
-            if let Err(error) = self.add_pair() {
-                while let Ok(member) = self.members.remove(others) {
-                    dismantle(member);
-                }
-                return Err(error);
-            }
+            self.add_pair().inspect_err(|_| self.truncate(others))?;
         } else if !wanted && self.has_pair {
             PAIR.into_iter().for_each(|name| self.remove(name));
         }
@@ -258,19 +292,4 @@ impl Topology {
         let [a, b] = PAIR.map(|name| PortName::new(name, 1).map_err(invalid));
         self.connect(&a?, &b?, &Settings::default())
     }
-}
-
-/// Consumers go first, while the cables can still carry their goodbyes.
-fn dismantle(
-    Member {
-        node, registration, ..
-    }: Member,
-) {
-    drop(registration);
-    for port in 1..=node.identity().ports() {
-        cable::pull(&node, port);
-        // The port exists, so this cannot fail.
-        let _ = node.with_port(port, |port| port.socket.listener.take());
-    }
-    node.halt();
 }

@@ -1,36 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A node of the fabric: a state machine behind one mutex, and the ways in which it gets to run.
+//! A node of the fabric: the state machine of an HCA or of a switch, behind one mutex.
 //!
-//! Whoever gives a node work asks it for a *turn*. If another thread holds the node, the request is
-//! left in `wanted`, which every holder checks after unlocking. So no turn ever waits for a lock.
+//! Its data path runs in [turns](turn), on whichever thread [`softib_sched`] picks. Its control path,
+//! here, waits for the mutex.
 
 pub(crate) mod hca;
-mod inline;
-mod relay;
-mod stay;
 pub(crate) mod switch;
+mod transceiver;
+mod turn;
+mod workers;
 
-pub(crate) use inline::run;
+pub(crate) use transceiver::{Plug, Transceiver};
+pub(crate) use turn::ring_doorbell;
+pub(crate) use workers::Workers;
 
-use crate::socket::Socket;
-use core::sync::atomic::{fence, AtomicBool, Ordering::SeqCst};
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex},
 };
-use relay::Relay;
+use softib_abi::PollHint;
 use softib_link::Link;
 use softib_mgmt::Identity;
 use softib_os::{
-    context::NoIo,
-    worker::{Job, Queue, Worker},
+    context::{NoIo, NoPreempt},
+    pages::SharedPages,
+    task,
+    work::Work,
 };
+use softib_sched::{NodeState, Role, Run, Schedulable};
+use softib_time::Instant;
 use softib_wire::Lid;
-use stay::{Company, Stay};
 
-/// The protocol state of an HCA or of a switch. Ports are counted from 1, and `sockets` from 0.
+/// The protocol state of an HCA or of a switch. Ports are counted from 1, and `transceivers` from 0.
 pub(crate) trait Engine: Send + Unpin + 'static {
     fn identity(&self) -> &Identity;
 
@@ -39,14 +42,11 @@ pub(crate) trait Engine: Send + Unpin + 'static {
 
     fn lid(&self, port: u8) -> Lid;
 
-    /// Does a bounded amount of work, and returns whether more could be done at once.
-    fn step(&mut self, now: u64, sockets: &mut [Socket]) -> bool;
+    /// Does a bounded amount of work without sleeping, and returns whether more could be done at once.
+    fn step(&mut self, now: Instant, transceivers: &mut [Transceiver]) -> bool;
 
     /// When to step again if nothing else happens.
-    fn deadline(&self, sockets: &[Socket]) -> Option<u64>;
-
-    /// Has its completions ask the processes that poll them to run the node, or not.
-    fn set_busy(&mut self, _busy: bool) {}
+    fn deadline(&self, transceivers: &[Transceiver]) -> Option<Instant>;
 
     /// How many completions it has made.
     fn completions(&self) -> u64 {
@@ -56,209 +56,195 @@ pub(crate) trait Engine: Send + Unpin + 'static {
 
 struct State<E> {
     engine: E,
-    sockets: KVec<Socket>,
+    transceivers: KVec<Transceiver>,
 }
 
 /// What a [`Node`] holds.
 #[pin_data]
 pub(crate) struct Core<E> {
-    wanted: AtomicBool,
-    company: Company,
+    schedule: NodeState,
+    /// Where the processes of an HCA read [`NodeState::wants_poller`].
+    poll_hint: Option<PollHint<SharedPages>>,
+    workers: Arc<Workers>,
     #[pin]
     state: Mutex<State<E>>,
 }
 
-impl<E: Engine> Job for Core<E> {
-    fn run(node: &Node<E>) {
-        Relay::run(node, |relay| node.turn(relay));
-    }
-
-    fn run_spare(node: &Node<E>) {
-        if let Some(stay) = Stay::begin(node) {
-            stay.while_spare();
-        }
-    }
-
-    #[inline]
-    fn delegate(&self) -> bool {
-        self.wanted.store(true, SeqCst);
-        self.company.is_present()
-    }
-}
-
 /// An HCA or a switch.
-pub(crate) type Node<E> = Worker<Core<E>>;
+pub(crate) type Node<E> = Work<Core<E>, { workers::ITEMS }>;
 
 /// A reference to a node of either kind.
 pub(crate) type NodeRef = Arc<dyn AnyNode>;
 
 /// Creates a node with no cables.
-pub(crate) fn new<E: Engine>(queue: &Arc<Queue>, engine: E) -> Result<Arc<Node<E>>> {
-    let mut sockets = KVec::new();
+pub(crate) fn new<E: Engine>(
+    workers: &Arc<Workers>,
+    engine: E,
+    poll_hint: Option<SharedPages>,
+) -> Result<Arc<Node<E>>> {
+    let mut transceivers = KVec::new();
     for _ in 0..engine.identity().ports() {
-        sockets.push(Socket::new()?, GFP_KERNEL)?;
+        transceivers.push(Transceiver::new()?, GFP_KERNEL)?;
     }
     let core = try_pin_init!(Core::<E> {
-        wanted: AtomicBool::new(false),
-        company: Company::default(),
-        state <- new_mutex!(State { engine, sockets }),
+        schedule: NodeState::default(),
+        poll_hint: poll_hint.map(PollHint),
+        workers: workers.clone(),
+        state <- new_mutex!(State { engine, transceivers }),
     });
-    Worker::new(queue, core)
+    Work::new(workers.queues(), core)
 }
 
 /// The control path of a node. Each method waits for the node, and so may sleep.
 pub(crate) trait Control<E> {
     /// Lends the engine to `f`, which gives it no work.
-    fn control<R>(&self, f: impl FnOnce(&mut E) -> R) -> R;
+    fn control<R: Send>(&self, f: impl FnOnce(&mut E) -> R + Send) -> R;
 
-    /// Lends the engine to `f`, and has the worker follow up.
-    fn change<R>(&self, f: impl FnOnce(&mut E) -> R) -> R;
+    /// Lends the engine to `f`, and has a worker follow up.
+    fn change<R: Send>(&self, f: impl FnOnce(&mut E) -> R + Send) -> R;
 
-    /// Lends the engine to `f`, and follows up on this thread. Consumers' handlers run meanwhile, so
+    /// Lends the engine to `f`, and follows up before returning. Consumers' handlers run meanwhile, so
     /// this is for system calls only.
-    fn change_and_run<R>(&self, f: impl FnOnce(&mut E) -> R) -> R;
+    fn change_and_run<R: Send>(&self, f: impl FnOnce(&mut E) -> R + Send) -> R;
 }
 
 impl<E: Engine> Control<E> for Node<E> {
-    fn control<R>(&self, f: impl FnOnce(&mut E) -> R) -> R {
-        with_state(self, |state| f(&mut state.engine))
+    fn control<R: Send>(&self, f: impl FnOnce(&mut E) -> R + Send) -> R {
+        locked(self, false, f)
     }
 
-    fn change<R>(&self, f: impl FnOnce(&mut E) -> R) -> R {
+    fn change<R: Send>(&self, f: impl FnOnce(&mut E) -> R + Send) -> R {
         let result = self.control(f);
         self.wake();
         result
     }
 
-    fn change_and_run<R>(&self, f: impl FnOnce(&mut E) -> R) -> R {
-        let result = self.control(f);
-        let state = self.state.lock();
-        Relay::run(self, |relay| take_turn(self, state, relay));
-        result
+    fn change_and_run<R: Send>(&self, f: impl FnOnce(&mut E) -> R + Send) -> R {
+        locked(self, true, f)
     }
 }
 
-fn with_state<E: Engine, R>(node: &Node<E>, f: impl FnOnce(&mut State<E>) -> R) -> R {
-    let result = {
+/// Lends the engine to `f`, and then takes a turn if `runs`.
+fn locked<E: Engine, R: Send>(node: &Node<E>, runs: bool, f: impl FnOnce(&mut E) -> R + Send) -> R {
+    let (mut f, mut result) = (Some(f), None);
+    with_state(node, runs, &mut |state| {
+        result = f.take().map(|f| f(&mut state.engine))
+    });
+    result.expect("`with_state` calls its closure")
+}
+
+/// Calls `f` once, under the node's lock. A task of low priority could sit on the lock for seconds
+/// without a CPU, so a worker takes it on that task's behalf.
+fn with_state<E: Engine>(node: &Node<E>, runs: bool, f: &mut (dyn FnMut(&mut State<E>) + Send)) {
+    let mut call = || {
         let _no_io = NoIo::enter();
-        f(&mut node.state.lock())
+        let mut state = node.state.lock();
+        f(&mut state);
+        if runs {
+            return turn::run(node, Role::Worker, Some(state), NoPreempt::enter());
+        }
+        drop(state);
+        if node.schedule.missed_request() {
+            node.wake();
+        }
     };
-    if is_wanted(node) {
-        node.wake();
+    match task::is_low_priority() {
+        true => node.workers.normal.call(&mut call),
+        false => call(),
     }
-    result
-}
-
-/// Call this after unlocking: either it sees a request, or the requester got the lock.
-#[inline]
-fn is_wanted<E: Engine>(node: &Node<E>) -> bool {
-    fence(SeqCst);
-    node.wanted.load(SeqCst)
-}
-
-/// Steps the engine once and unlocks it. Returns whether it needs another turn.
-fn take_turn<E: Engine>(
-    node: &Node<E>,
-    mut state: MutexGuard<'_, State<E>>,
-    relay: &mut Relay,
-) -> bool {
-    node.wanted.store(false, SeqCst);
-    let State { engine, sockets } = &mut *state;
-    let now = softib_os::now();
-    for (port, socket) in (1..).zip(&mut *sockets) {
-        if let Some(event) = socket.poll(now) {
-            engine.with_link(port, |link| socket.follow(link, event));
-        }
-    }
-    engine.set_busy(node.company.is_busy());
-    let mut more = engine.step(now, sockets);
-    for remote in sockets.iter_mut().filter_map(Socket::remote) {
-        more = more || !remote.sleep();
-        if let Some(deadline) = remote.endpoint().deadline() {
-            node.wake_by(deadline);
-        }
-    }
-    if let Some(deadline) = engine.deadline(sockets).filter(|_| !more) {
-        node.wake_by(deadline);
-    }
-    for (peer, load) in sockets.iter_mut().filter_map(Socket::take_loaded_peer) {
-        relay.note_load(node, load, now);
-        relay.note_load(&**peer, load, now);
-        relay.add(peer);
-    }
-    if let Some(deadline) = node.company.note_step(now, engine.completions()) {
-        node.wake_by(deadline);
-    }
-    drop(state);
-    more || is_wanted(node)
 }
 
 /// One port of a locked node.
 pub(crate) struct Port<'a> {
     pub(crate) lid: Lid,
     pub(crate) link: &'a mut Link,
-    pub(crate) socket: &'a mut Socket,
+    pub(crate) transceiver: &'a mut Transceiver,
 }
 
 /// What HCAs and switches have in common.
 pub(crate) trait AnyNode: Send + Sync {
-    /// Takes one turn unless another thread will. Returns whether the node needs another.
-    fn turn(&self, relay: &mut Relay) -> bool;
+    fn schedule(&self) -> &NodeState;
 
-    /// Has the worker take a turn. Callable in any context.
-    fn schedule(&self);
+    /// Takes a turn as part of `run` if the node is free, and returns whether it needs another.
+    fn try_turn(&self, run: &mut Run<'_, NodeRef>) -> Option<bool>;
 
-    /// Notes that the node is busy, and finds it a CPU if `needs_cpu`.
-    fn note_stream(&self, now: u64, needs_cpu: bool);
+    /// Sees to it that the node gets a turn. Callable in any context.
+    fn wake(&self);
 
-    /// Ends the worker for good.
+    /// Has a worker busy-poll the node, if a CPU is idle.
+    fn offer_to_idle_cpu(&self, now: Instant);
+
+    /// Ends the node's workers for good. Call this once it has no cables.
     fn halt(&self);
 
     fn identity(&self) -> Identity;
 
     /// Lends `visit` a port, if the node has it. Use `with_port`.
-    fn visit_port(&self, port: u8, visit: &mut dyn FnMut(Port<'_>));
+    fn visit_port(&self, port: u8, visit: &mut (dyn FnMut(Port<'_>) + Send));
 }
 
 impl dyn AnyNode {
     /// Lends `f` a port, or fails if the node lacks it.
-    pub(crate) fn with_port<R>(&self, port: u8, f: impl FnOnce(Port<'_>) -> R) -> Result<R> {
+    pub(crate) fn with_port<R: Send>(
+        &self,
+        port: u8,
+        f: impl FnOnce(Port<'_>) -> R + Send,
+    ) -> Result<R> {
         let (mut f, mut result) = (Some(f), None);
         self.visit_port(port, &mut |port| result = f.take().map(|f| f(port)));
         result.ok_or(ENODEV)
     }
 }
 
+impl Schedulable for dyn AnyNode {
+    #[inline]
+    fn schedule_state(&self) -> &NodeState {
+        self.schedule()
+    }
+}
+
 impl<E: Engine> AnyNode for Node<E> {
-    fn turn(&self, relay: &mut Relay) -> bool {
-        !self.delegate()
-            && (self.state.try_lock()).is_some_and(|state| take_turn(self, state, relay))
+    fn schedule(&self) -> &NodeState {
+        &self.schedule
     }
 
-    fn note_stream(&self, now: u64, needs_cpu: bool) {
-        if self.company.note_stream(now) && needs_cpu {
-            self.wake_spare(now);
-        }
+    fn try_turn(&self, run: &mut Run<'_, NodeRef>) -> Option<bool> {
+        Some(turn::take(self, self.state.try_lock()?, run))
     }
 
-    fn schedule(&self) {
-        self.wake();
+    fn wake(&self) {
+        workers::wake(self);
+    }
+
+    fn offer_to_idle_cpu(&self, now: Instant) {
+        workers::offer_to_idle_cpu(self, now);
     }
 
     fn halt(&self) {
         self.stop();
+        // A run that met the node through a cable must not be the one to free it: it cannot sleep.
+        NoPreempt::synchronize();
     }
 
     fn identity(&self) -> Identity {
         self.control(|engine| engine.identity().clone())
     }
 
-    fn visit_port(&self, port: u8, visit: &mut dyn FnMut(Port<'_>)) {
-        with_state(self, |State { engine, sockets }| {
-            let socket = sockets.get_mut(usize::from(port).checked_sub(1)?)?;
-            let lid = engine.lid(port);
-            engine.with_link(port, |link| visit(Port { lid, link, socket }));
-            Some(())
+    fn visit_port(&self, port: u8, visit: &mut (dyn FnMut(Port<'_>) + Send)) {
+        with_state(self, false, &mut |State {
+                                          engine,
+                                          transceivers,
+                                      }| {
+            if let Some(transceiver) = transceivers.get_mut(usize::from(port).wrapping_sub(1)) {
+                let lid = engine.lid(port);
+                engine.with_link(port, |link| {
+                    visit(Port {
+                        lid,
+                        link,
+                        transceiver,
+                    })
+                });
+            }
         });
     }
 }

@@ -2,36 +2,31 @@
 
 //! softib: InfiniBand adapters, switches and cables made of software.
 //!
-//! The protocols live in pure crates. This crate gives them memory, time and a thread ([`node`]),
-//! joins them with cables ([`fabric`]) that can leave the machine ([`ivshmem`]), and shows them to
-//! `ib_core` ([`verbs`]) and to the administrator ([`configfs`], [`status`], [`capture`]).
+//! The protocols live in pure crates. This crate gives them memory, time and threads, in layers of
+//! which each uses only those below it:
 //!
-//! # Lock order
+//! | Layer | Is |
+//! |---|---|
+//! | [`interface`] | configfs, the status file, the capture device and the PCI driver |
+//! | [`fabric`] | nodes by name, and the cables between them |
+//! | [`verbs`] | an HCA as `ib_core` sees it |
+//! | [`node`] | an HCA or a switch behind its lock, run as [`softib_sched`] decides |
+//! | [`cable`] | how bursts travel |
 //!
-//! 1. The settings of a node in configfs, a capture's port, a PCI device, or a queue being resized.
-//! 2. The fabric.
-//! 3. One node. No thread ever holds two.
-//! 4. The handle of a verbs object, while its consumer's handler runs.
-//! 5. A kernel consumer's send or receive queue.
-//! 6. Its completion queue, or the list of doorbells.
+//! `docs/architecture.md` names every lock, in the order in which they nest.
 
 #![forbid(unsafe_code)]
 
-mod capture;
-mod configfs;
+mod cable;
 mod fabric;
-mod ivshmem;
-mod loopback;
+mod interface;
 mod node;
-mod refusal;
-mod socket;
-mod status;
-mod vector;
 mod verbs;
 
 #[cfg(CONFIG_RDMA_SOFTIB_KUNIT_TEST)]
 mod tests;
 
+use interface::{capture, configfs, pci, status};
 use kernel::prelude::*;
 use softib_os::{report, stream};
 
@@ -52,15 +47,15 @@ struct Softib {
     _capture: stream::Registration<capture::Session>,
     _status: report::File<status::Status>,
     #[pin]
-    _ivshmem: ivshmem::Registration,
+    _pci: pci::Registration,
     fabric: fabric::Owner,
 }
 
 impl kernel::InPlaceModule for Softib {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            fabric: fabric::Owner::new(module)?,
-            _ivshmem <- ivshmem::register(module, fabric.share()),
+            fabric: fabric::Owner::new()?,
+            _pci <- pci::register(module, fabric.share()),
             _: {
                 fabric.lock().set_pair(true)?;
             },

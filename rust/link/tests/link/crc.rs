@@ -60,7 +60,7 @@ fn every_length_and_path_agrees_with_the_references() {
             let carried = rng.random();
             let (own, forwarded) = (frame(&packet), frame_with(&packet, carried));
             for vector in Vector::available() {
-                let trailer = Trailer::of(vector, &packet);
+                let trailer = Trailer::of(vector.into(), &packet);
                 assert_eq!(trailer.to_bytes(), own[len..], "{len} bytes, {vector:?}");
                 assert_eq!(trailer.carrying(Icrc(carried)).to_bytes(), forwarded[len..]);
             }

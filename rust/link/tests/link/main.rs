@@ -7,6 +7,7 @@ mod crc;
 mod credit;
 mod fault;
 mod pair;
+mod registers;
 mod states;
 mod text;
 mod traffic;

@@ -8,9 +8,11 @@ use softib_link::{
     capture::{Header, Sink, Tap},
     Buffers, Context, Disposition, End, Icrc, Link, Settings, BURST_BYTES, MAX_BLOCKS,
 };
-use softib_simd::Vector;
+use softib_simd::Unit;
 use softib_wire::{Bth, Lid, Lrh, NextHeader, Opcode, Pkey, PortState, Psn, Qpn, Sl, Vl};
 use zerocopy::FromZeros;
+
+use crate::registers;
 
 pub(crate) const MS: u64 = 1_000_000;
 pub(crate) const QP: u32 = 18;
@@ -89,11 +91,11 @@ pub(crate) struct Port {
     pub(crate) bursts: usize,
     buffers: Box<Buffers>,
     slot: Vec<u8>,
-    vector: Vector<'static>,
+    unit: Unit,
 }
 
 impl Port {
-    fn new(capacity: u16, vector: Vector<'static>) -> Self {
+    fn new(capacity: u16, unit: Unit) -> Self {
         Self {
             link: Link::new(capacity),
             outbox: VecDeque::new(),
@@ -104,7 +106,7 @@ impl Port {
             bursts: 0,
             buffers: Box::new(Buffers::new_zeroed()),
             slot: vec![0xa5; BURST_BYTES],
-            vector,
+            unit,
         }
     }
 
@@ -114,12 +116,13 @@ impl Port {
         }
         let context = Context {
             now,
-            vector: self.vector,
+            unit: self.unit,
             buffers: &mut self.buffers,
             sink: self.capture.as_mut().map(|it| it as &mut dyn Sink),
         };
         let len = self.link.transmit(context, &mut self.slot, |burst| {
             while let Some(packet) = self.outbox.front() {
+                registers::assert_free();
                 let Some(buffer) = burst.buffer(Vl::new(packet[0] >> 4)) else {
                     break;
                 };
@@ -135,11 +138,12 @@ impl Port {
     pub(crate) fn receive(&mut self, now: u64, burst: &[u8]) {
         let context = Context {
             now,
-            vector: self.vector,
+            unit: self.unit,
             buffers: &mut self.buffers,
             sink: self.capture.as_mut().map(|it| it as &mut dyn Sink),
         };
         self.link.receive(context, burst, |packet| {
+            registers::assert_free();
             self.inbox.push(packet.bytes.to_vec());
             self.disposition
         });
@@ -164,8 +168,8 @@ impl Pair {
     pub(crate) fn trained(words: &str, capacity: u16) -> Self {
         let mut pair = Self {
             now: 0,
-            a: Port::new(capacity, Vector::detect()),
-            b: Port::new(capacity, Vector::SCALAR),
+            a: Port::new(capacity, registers::lent_unit()),
+            b: Port::new(capacity, Unit::SCALAR),
             lose: Box::new(|| false),
             settings: Settings::default(),
         };

@@ -6,7 +6,7 @@ use softib_phy::{
     rs::{Code, Codeword, CORRECTABLE},
     Fec, Mode,
 };
-use softib_simd::Vector;
+use softib_simd::{Unit, Vector};
 use softib_wire::{PortState, MAX_PACKET_BYTES, MIN_PACKET_BYTES};
 
 use crate::pair::{number, packet, Pair, Port, MS};
@@ -148,7 +148,7 @@ fn the_crcs_catch_what_reed_solomon_miscorrects() {
 #[test]
 fn a_forwarded_icrc_is_sent_untouched() {
     let mut pair = Pair::active("");
-    let on_another_vl = Trailer::of(Vector::SCALAR, &packet(3, 0, 64)).icrc();
+    let on_another_vl = Trailer::of(Unit::SCALAR, &packet(3, 0, 64)).icrc();
     for icrc in [on_another_vl, Icrc(on_another_vl.0 ^ 1)] {
         pair.a.icrc = Some(icrc);
         pair.a.outbox.push_back(packet(0, 0, 64));

@@ -136,7 +136,7 @@ pub(crate) fn context(now: u64, buffers: &mut softib_link::Buffers) -> softib_li
     }
     softib_link::Context {
         now,
-        vector: VECTOR.with(|vector| *vector),
+        unit: VECTOR.with(|vector| (*vector).into()),
         buffers,
         sink: None,
     }

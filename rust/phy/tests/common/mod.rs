@@ -121,7 +121,7 @@ impl Cable {
 
     /// The training burst that a port owes, as it leaves the channel.
     pub fn training_burst(&mut self, from: usize) -> Option<Vec<u8>> {
-        if self.ports[from].train(self.vector, &mut self.scratch, &mut self.slot) == 0 {
+        if self.ports[from].train(self.vector.into(), &mut self.scratch, &mut self.slot) == 0 {
             return None;
         }
         self.training_bursts += 1;
@@ -132,7 +132,7 @@ impl Cable {
     pub fn receive(&mut self, to: usize, burst: &[u8]) -> Vec<Vec<u8>> {
         let mut frames = Vec::new();
         let keep = |frame: &[u8]| frames.push(frame.to_vec());
-        self.ports[to].receive(self.now, self.vector, &mut self.scratch, burst, keep);
+        self.ports[to].receive(self.now, self.vector.into(), &mut self.scratch, burst, keep);
         frames
     }
 
@@ -164,7 +164,7 @@ impl Cable {
     pub fn burst(&mut self, frames: &mut &[Vec<u8>]) -> Vec<u8> {
         let port = &mut self.ports[0];
         let mut burst = port
-            .transmit(self.vector, &mut self.scratch, &mut self.slot)
+            .transmit(self.vector.into(), &mut self.scratch, &mut self.slot)
             .unwrap();
         while let Some(frame) = frames.first() {
             let fits = burst.fits(frame.len());

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 use super::{PageList, PAGE_SIZES};
-use crate::memory::{Backing, Fault, Memory};
-use kernel::{prelude::*, sync::Arc};
+use crate::memory::Fault;
+use kernel::{page::PAGE_SIZE, prelude::*};
 
 /// Which pages of a pool of five make up the region. No two of them follow each other.
 const SCATTERED: [usize; 3] = [4, 0, 2];
@@ -15,12 +15,13 @@ fn moves_exact_bytes(size: usize) -> Result<bool> {
     let mut pool = VVec::from_elem(0u8, 5 * size, GFP_KERNEL)?;
     let base = pool.as_mut_ptr() as usize;
 
-    let list = Arc::new(PageList::new(SCATTERED.len() as u32)?, GFP_KERNEL)?;
+    let list = PageList::new(SCATTERED.len() as u32)?;
     for page in SCATTERED {
         list.add(base + page * size)?;
     }
-    list.publish(size as u32, (7 * size + first) as u64, length as u64);
-    let memory = Memory(Backing::PageList(list));
+    // SAFETY: The bytes lie in the pool, which outlives the list.
+    unsafe { list.publish(size as u32, (7 * size + first) as u64, length as u64) };
+    let memory = list.memory();
 
     let mut written = VVec::from_elem(0u8, length, GFP_KERNEL)?;
     written.fill_with({
@@ -45,6 +46,22 @@ fn moves_exact_bytes(size: usize) -> Result<bool> {
 #[kunit_tests(softib_page_list)]
 mod suite {
     use super::*;
+
+    #[test]
+    fn a_clone_loses_its_pages_with_the_region() -> Result {
+        let (mut page, list) = (
+            VVec::from_elem(7u8, PAGE_SIZE, GFP_KERNEL)?,
+            PageList::new(1)?,
+        );
+        list.add(page.as_mut_ptr() as usize)?;
+        // SAFETY: The page outlives the list.
+        unsafe { list.publish(PAGE_SIZE as u32, 0, 8) };
+        let (clone, mut byte) = (list.memory().clone(), [0]);
+        assert!(clone.read(0, &mut byte).is_ok() && byte == [7]);
+        drop(list);
+        assert!(clone.write(0, &[1]) == Err(Fault::Denied) && !clone.is_mapped(1));
+        Ok(())
+    }
 
     #[test]
     fn scattered_pages_of_each_size_hold_exact_bytes_from_mid_page() -> Result {

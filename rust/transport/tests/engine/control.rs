@@ -7,7 +7,7 @@ use crate::fabric::{Fabric, CONFIG};
 use crate::host::{Buffer, Host, Log, ALLOCATIONS};
 use softib_abi::{QpState, WindowType};
 use softib_transport::{limits::*, *};
-use softib_wire::{Gid, Guid, Lid, Qkey};
+use softib_wire::{Gid, Guid, Lid};
 use std::collections::HashSet;
 
 fn xrc_target(adapter: &mut Adapter<Host>, xrcd: Xrcd) -> Result<(QpId, softib_wire::Qpn), Error> {
@@ -129,13 +129,6 @@ fn a_bad_value_is_named_and_changes_nothing() {
                 ..good
             },
             "max_rd_atomic is 17, but may be at most 16",
-        ),
-        (
-            Modify {
-                qkey: Some(Qkey::GSI),
-                ..good
-            },
-            "only the kernel may do this",
         ),
         (
             Modify {

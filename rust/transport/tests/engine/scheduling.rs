@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! Who sends when: turns, lanes, the window, and deferred doorbells.
+//! Who sends when: turns, lanes and the window.
 
 use crate::cable::Fate;
 use crate::client::*;
 use crate::fabric::{Fabric, MILLISECOND};
-use softib_abi::{AddressVector, Doorbell, Operation::*, SendFlags, WcStatus::*};
+use softib_abi::{AddressVector, Operation::*, WcStatus::*};
 use softib_transport::{Counter, Modify, PortNumber};
 use softib_wire::{Mtu, Vl};
 
@@ -121,54 +121,4 @@ fn loopback_needs_no_link_and_yields() {
         (a.sent.ids(Success), target.buffer.all()),
         (vec![0], pattern(1 << 20))
     );
-}
-
-#[test]
-fn the_wait_for_a_doorbell_grows_only_while_the_client_rings() {
-    let mut fabric = Fabric::new();
-    let (mut a, _b) = fabric.pair_on([0, 0], Kind::Rc, usual());
-    let mut post = |fabric: &mut Fabric, rings: bool| {
-        a.stage(SendFlags::NONE, Write(Default::default()), &[]);
-        let _ = a.send.commit_paced(0);
-        match rings {
-            true => assert!(fabric.adapter(0).doorbell(a.id)),
-            false => fabric.now = fabric.adapter(0).deadline().unwrap(),
-        }
-        fabric.turn(0);
-        assert_eq!(a.sent.poll().len(), 1);
-        let now = fabric.now;
-        fabric.adapter(0).deadline().map(|at| at - now)
-    };
-    let waits = Vec::from_iter((0..30).filter_map(|_| post(&mut fabric, true)));
-    assert_eq!(waits[..2], [100_000, 200_000]);
-    assert_eq!(waits.last(), Some(&2_000_000));
-    assert_eq!(post(&mut fabric, false), None);
-    let waits = Vec::from_iter((0..256).filter_map(|_| post(&mut fabric, true)));
-    assert_eq!(waits, [100_000]);
-}
-
-#[test]
-fn a_deferred_doorbell_is_honoured() {
-    for by_doorbell in [false, true] {
-        let mut fabric = Fabric::new();
-        let (mut a, other) = fabric.pair_on([0, 0], Kind::Rc, usual());
-        loop {
-            a.stage(SendFlags::NONE, Write(Default::default()), &[]);
-            match a.send.commit_paced(0) {
-                Doorbell::Deferred => break,
-                _ => _ = fabric.adapter(0).doorbell(a.id),
-            }
-            fabric.turn(0);
-        }
-        assert_eq!(a.sent.poll().len() as u64, a.posted - 1);
-        match by_doorbell {
-            true => _ = fabric.adapter(0).doorbell(other.id),
-            false => fabric.now += 100_000,
-        }
-        fabric.turn(0);
-        assert_eq!(a.sent.ids(Success), [a.posted - 1]);
-        fabric.run();
-        a.stage(SendFlags::NONE, Send, &[]);
-        assert_eq!(a.send.commit_paced(0), Doorbell::Ring);
-    }
 }

@@ -19,7 +19,7 @@ pub(super) unsafe extern "C" fn create(
     attr: *mut c::ibv_ah_attr,
 ) -> *mut c::ibv_ah {
     let size = size_of::<c::ib_uverbs_create_ah_resp>();
-    // SAFETY: The verbs contract.
+    // SAFETY: `pd` is live, `attr` is readable, and `ah` is the new handle's structure.
     AddressVector::create(|ah| unsafe {
         check(c::ibv_cmd_create_ah(
             pd,
@@ -33,7 +33,7 @@ pub(super) unsafe extern "C" fn create(
 }
 
 pub(super) unsafe extern "C" fn destroy(ah: *mut c::ibv_ah) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `ah` is one of our address handles, and the caller does not use it once it is freed.
     unsafe { AddressVector::destroyed(ah, c::ibv_cmd_destroy_ah(ah)) }
 }
 
@@ -43,7 +43,7 @@ pub(super) unsafe extern "C" fn destroy(ah: *mut c::ibv_ah) -> c_int {
 #[inline]
 pub(super) unsafe fn destination(ah: *mut c::ibv_ah, qpn: u32, qkey: u32) -> Result<Destination> {
     ensure(!ah.is_null(), EINVAL)?;
-    // SAFETY: The caller's promise.
+    // SAFETY: `ah` is not null, so it is one of our live handles.
     let address = unsafe { *AddressVector::of(ah) };
     Ok(Destination {
         address,

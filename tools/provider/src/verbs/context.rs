@@ -32,7 +32,7 @@ fn outer(context: *mut c::ibv_context) -> *mut c::verbs_context {
 ///
 /// `context` is one of this provider's, and open for `'a`.
 pub(super) unsafe fn doorbell<'a>(context: *mut c::ibv_context) -> &'a Arc<Doorbell> {
-    // SAFETY: The caller's promise.
+    // SAFETY: Each of our contexts lies in a `Layout<Context>`, which lives until it is closed.
     unsafe { &Context::of(outer(context)).0 }
 }
 
@@ -41,7 +41,7 @@ pub(super) unsafe extern "C" fn alloc(
     fd: c_int,
     _: *mut c_void,
 ) -> *mut c::verbs_context {
-    // SAFETY: The verbs contract.
+    // SAFETY: `device` is one that we matched, and `fd` is its open uverbs file.
     pointer(unsafe { open(device, fd, false) })
 }
 
@@ -49,7 +49,7 @@ pub(super) unsafe extern "C" fn import(
     device: *mut c::ibv_device,
     fd: c_int,
 ) -> *mut c::verbs_context {
-    // SAFETY: The verbs contract.
+    // SAFETY: `device` is one that we matched, and `fd` is a uverbs file that has a context.
     pointer(unsafe { open(device, fd, true) })
 }
 
@@ -73,17 +73,17 @@ unsafe fn open(
         )
         .cast();
         ensure(!context.is_null(), Errno::last())?;
-        let doorbell = Arc::new(Doorbell::new(Uverbs(fd), imported));
-        (*context.cast::<Layout<Context>>())
-            .state
-            .write(Context(doorbell));
         let public = &raw mut (*context).context;
         let result = if imported {
             check(c::ibv_cmd_query_context(public, ptr::null_mut()))
         } else {
             command!(ibv_cmd_get_context(context))
         };
-        result.inspect_err(|_| free(public))?;
+        let doorbell = result.and_then(|()| Doorbell::new(Uverbs(fd), imported));
+        let doorbell = Arc::new(doorbell.inspect_err(|_| release(context))?);
+        (*context.cast::<Layout<Context>>())
+            .state
+            .write(Context(doorbell));
         c::verbs_set_ops(context, &operations());
         Ok(context)
     }
@@ -91,11 +91,21 @@ unsafe fn open(
 
 unsafe extern "C" fn free(context: *mut c::ibv_context) {
     let context = outer(context);
-    // SAFETY: By the verbs contract `open` made it, from `calloc`, and this is its last use.
+    // SAFETY: `open` made the context and its state, and libibverbs frees each context once.
     unsafe {
         (*context.cast::<Layout<Context>>())
             .state
             .assume_init_drop();
+        release(context);
+    }
+}
+
+/// # Safety
+///
+/// `open` has allocated `context`, it holds no state of ours, and this is its last use.
+unsafe fn release(context: *mut c::verbs_context) {
+    // SAFETY: libibverbs set the context up, in memory from `calloc`.
+    unsafe {
         c::verbs_uninit_context(context);
         libc::free(context.cast());
     }
@@ -168,7 +178,7 @@ unsafe extern "C" fn query_device(
 ) -> c_int {
     let mut response = c::ib_uverbs_ex_query_device_resp::default();
     let mut size = size_of_val(&response);
-    // SAFETY: The verbs contract. `attr` has `attr_size` bytes, at least those of `orig_attr`.
+    // SAFETY: `context` is ours, and `attr` has `attr_size` bytes, at least those of `orig_attr`.
     status(unsafe {
         check(c::ibv_cmd_query_device_any(
             context,
@@ -207,7 +217,7 @@ unsafe extern "C" fn query_port(
     attr: *mut c::ibv_port_attr,
 ) -> c_int {
     let size = size_of::<c::ibv_query_port>();
-    // SAFETY: The verbs contract.
+    // SAFETY: `context` is open, `attr` is writable, and the command has `size` bytes.
     unsafe { c::ibv_cmd_query_port(context, port, attr, &mut Default::default(), size) }
 }
 
@@ -215,7 +225,7 @@ unsafe extern "C" fn query_rt_values(
     _: *mut c::ibv_context,
     values: *mut c::ibv_values_ex,
 ) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `values` is writable, and the caller leaves it alone during the call.
     let values = unsafe { &mut *values };
     if values.comp_mask == c::IBV_VALUES_MASK_RAW_CLOCK {
         // As with other adapters, the whole count of ticks is in `tv_nsec`.

@@ -42,7 +42,8 @@ pub(super) unsafe extern "C" fn create_extended(
     context: *mut c::ibv_context,
     attr: *mut c::ibv_cq_init_attr_ex,
 ) -> *mut c::ibv_cq_ex {
-    // SAFETY: The verbs contract. `verbs_cq` is a union of `ibv_cq_ex` and its prefix.
+    // SAFETY: `context` is ours, and `attr` is readable. `verbs_cq` is a union of `ibv_cq_ex` and
+    // its prefix.
     let cq = CqObject::create(|cq| unsafe {
         check_supported(&*attr)?;
         // Every completion has a timestamp, so the kernel need not be asked for one.
@@ -76,7 +77,8 @@ pub(super) unsafe extern "C" fn create(
         comp_vector,
         ..Default::default()
     };
-    // SAFETY: The verbs contract.
+    // SAFETY: `context` is ours, and `attr` is a local that holds the caller's live channel or
+    // none.
     unsafe { create_extended(context, &mut attr) }.cast()
 }
 
@@ -94,7 +96,7 @@ pub(super) unsafe extern "C" fn resize(cq: *mut c::ibv_cq, cqe: c_int) -> c_int 
 }
 
 pub(super) unsafe extern "C" fn destroy(cq: *mut c::ibv_cq) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `cq` is one of our CQs, and the caller does not use it once it is freed.
     unsafe { CqObject::destroyed(cq, c::ibv_cmd_destroy_cq(cq)) }
 }
 
@@ -122,7 +124,7 @@ pub(super) unsafe extern "C" fn arm(cq: *mut c::ibv_cq, solicited_only: c_int) -
     } else {
         Arm::Solicited
     };
-    // SAFETY: The verbs contract.
+    // SAFETY: `cq` is our live CQ.
     unsafe { CqObject::of(cq) }.queue.arm(arm);
     0
 }

@@ -32,7 +32,7 @@ pub(super) unsafe extern "C" fn alloc(
     context: *mut c::ibv_context,
     attr: *mut c::ibv_alloc_dm_attr,
 ) -> *mut c::ibv_dm {
-    // SAFETY: The verbs contract.
+    // SAFETY: `context` is open, `attr` is readable, and `dm` is the new object's structure.
     DeviceMemory::create(|dm| unsafe {
         let attr = *attr;
         ensure(
@@ -57,7 +57,7 @@ pub(super) unsafe extern "C" fn import(
     context: *mut c::ibv_context,
     handle: u32,
 ) -> *mut c::ibv_dm {
-    // SAFETY: The verbs contract.
+    // SAFETY: `context` is one that we opened, and `dm` is the new object's structure.
     DeviceMemory::create(|dm| unsafe {
         dm.write(structure(context, handle));
         DeviceMemory::import(doorbell(context).uverbs(), handle)
@@ -65,12 +65,12 @@ pub(super) unsafe extern "C" fn import(
 }
 
 pub(super) unsafe extern "C" fn free(dm: *mut c::ibv_dm) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `dm` is one of our allocations, and the caller does not use it once it is freed.
     unsafe { DeviceMemory::destroyed(dm, c::ibv_cmd_free_dm(dm.cast())) }
 }
 
 pub(super) unsafe extern "C" fn unimport(dm: *mut c::ibv_dm) {
-    // SAFETY: The verbs contract.
+    // SAFETY: `dm` is one of our allocations, and the caller gives it up.
     unsafe { DeviceMemory::free(dm) };
 }
 
@@ -81,7 +81,7 @@ pub(super) unsafe extern "C" fn register(
     length: usize,
     access: c_uint,
 ) -> *mut c::ibv_mr {
-    // SAFETY: The verbs contract.
+    // SAFETY: The PD and `dm` are our live objects, and `mr` is the new region's structure.
     Region::create(|mr| unsafe {
         let start = DeviceMemory::of(dm).locate(offset, length)?;
         check(c::ibv_cmd_reg_dm_mr(
@@ -103,7 +103,8 @@ unsafe extern "C" fn copy_to(
     from: *const c_void,
     length: usize,
 ) -> c_int {
-    // SAFETY: The verbs contract, and `locate_copy` keeps the range within the mapping.
+    // SAFETY: `dm` is ours, `from` has `length` bytes, and `locate_copy` keeps the range within the
+    // mapping.
     status(unsafe {
         let memory = DeviceMemory::of(dm);
         let start = memory.locate_copy(offset, length);
@@ -123,7 +124,8 @@ unsafe extern "C" fn copy_from(
     offset: u64,
     length: usize,
 ) -> c_int {
-    // SAFETY: The verbs contract, and `locate_copy` keeps the range within the mapping.
+    // SAFETY: `dm` is ours, the destination has `length` bytes, and `locate_copy` keeps the range
+    // within the mapping.
     status(unsafe {
         let memory = DeviceMemory::of(dm);
         let start = memory.locate_copy(offset, length);

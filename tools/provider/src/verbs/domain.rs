@@ -48,7 +48,7 @@ impl Object for Xrcd {
 }
 
 pub(super) unsafe extern "C" fn alloc_pd(context: *mut c::ibv_context) -> *mut c::ibv_pd {
-    // SAFETY: The verbs contract.
+    // SAFETY: `context` is open, and `pd` is the new object's structure.
     Pd::create(|pd| unsafe {
         command!(ibv_cmd_alloc_pd(context, pd)).map(|()| Pd::Protection(Uses::default()))
     })
@@ -68,7 +68,7 @@ pub(super) unsafe extern "C" fn alloc_parent(
 ) -> *mut c::ibv_pd {
     const KNOWN: u32 =
         c::IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | c::IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
-    // SAFETY: The verbs contract.
+    // SAFETY: `attr` is readable, and its PD and thread domain are null or our live objects.
     Pd::create(|parent| unsafe {
         let (pd, td) = ((*attr).pd, (*attr).td);
         ensure(!pd.is_null() && (*pd).context == context, EINVAL)?;
@@ -86,7 +86,7 @@ pub(super) unsafe extern "C" fn alloc_parent(
 }
 
 pub(super) unsafe extern "C" fn dealloc_pd(pd: *mut c::ibv_pd) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `pd` is one of our PDs, and the caller does not use it once it is freed.
     unsafe {
         let status = match Pd::of(pd) {
             Pd::Protection(uses) if uses.is_busy() => EBUSY.0,
@@ -98,7 +98,7 @@ pub(super) unsafe extern "C" fn dealloc_pd(pd: *mut c::ibv_pd) -> c_int {
 }
 
 pub(super) unsafe extern "C" fn unimport_pd(pd: *mut c::ibv_pd) {
-    // SAFETY: The verbs contract.
+    // SAFETY: `pd` is one of our PDs, and the caller gives it up.
     unsafe { Pd::free(pd) };
 }
 
@@ -106,7 +106,7 @@ pub(super) unsafe extern "C" fn alloc_td(
     context: *mut c::ibv_context,
     attr: *mut c::ibv_td_init_attr,
 ) -> *mut c::ibv_td {
-    // SAFETY: The verbs contract.
+    // SAFETY: `attr` is readable, and `td` is the new object's structure.
     Td::create(|td| unsafe {
         ensure((*attr).comp_mask == 0, EINVAL)?;
         td.write(c::ibv_td { context });
@@ -115,7 +115,7 @@ pub(super) unsafe extern "C" fn alloc_td(
 }
 
 pub(super) unsafe extern "C" fn dealloc_td(td: *mut c::ibv_td) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `td` is one of our thread domains, and the caller does not use it once it is freed.
     status(unsafe { ensure(!Td::of(td).0.is_busy(), EBUSY).map(|()| drop(Td::free(td))) })
 }
 
@@ -124,13 +124,13 @@ pub(super) unsafe extern "C" fn open_xrcd(
     attr: *mut c::ibv_xrcd_init_attr,
 ) -> *mut c::ibv_xrcd {
     let size = size_of::<c::verbs_xrcd>() as c_int;
-    // SAFETY: The verbs contract.
+    // SAFETY: `context` is open, `attr` is readable, and `xrcd` has `size` bytes.
     Xrcd::create(|xrcd| unsafe {
         command!(ibv_cmd_open_xrcd(context, xrcd, size, attr)).map(|()| Xrcd)
     })
 }
 
 pub(super) unsafe extern "C" fn close_xrcd(xrcd: *mut c::ibv_xrcd) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `xrcd` is one of our XRC domains, and the caller does not use it once it is freed.
     unsafe { Xrcd::destroyed(xrcd, c::ibv_cmd_close_xrcd(xrcd.cast())) }
 }

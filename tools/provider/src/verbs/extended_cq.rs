@@ -17,7 +17,7 @@ macro_rules! reader {
     ($field:ty, $read:expr) => {{
         unsafe extern "C" fn reader(cq: *mut c::ibv_cq_ex) -> $field {
             let read: fn(&Completion) -> $field = $read;
-            // SAFETY: The verbs contract.
+            // SAFETY: `cq` is our live CQ, and this thread is between `start_poll` and `end_poll`.
             unsafe {
                 CqObject::of(cq.cast())
                     .current
@@ -60,7 +60,7 @@ fn wallclock(completion: &Completion) -> u64 {
 /// `cq` is live, and `current` is the value in its lock.
 #[inline]
 unsafe fn advance(cq: *mut c::ibv_cq_ex, current: &mut Completion) -> c_int {
-    // SAFETY: The caller's promise. The lock covers the two public fields too.
+    // SAFETY: `cq` is live, and the lock that lends `current` covers the two public fields too.
     unsafe {
         if CqObject::of(cq.cast())
             .queue
@@ -76,7 +76,8 @@ unsafe fn advance(cq: *mut c::ibv_cq_ex, current: &mut Completion) -> c_int {
 }
 
 unsafe extern "C" fn start(cq: *mut c::ibv_cq_ex, attr: *mut c::ibv_poll_cq_attr) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `cq` is our live CQ, `attr` is null or readable, and the lock is kept only once this
+    // thread holds it.
     unsafe {
         if attr.as_ref().is_some_and(|attr| attr.comp_mask != 0) {
             return EINVAL.0;
@@ -92,7 +93,7 @@ unsafe extern "C" fn start(cq: *mut c::ibv_cq_ex, attr: *mut c::ibv_poll_cq_attr
 }
 
 unsafe extern "C" fn next(cq: *mut c::ibv_cq_ex) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `cq` is our live CQ, and this thread took the lock in `start_poll`.
     unsafe {
         CqObject::of(cq.cast())
             .current
@@ -102,6 +103,6 @@ unsafe extern "C" fn next(cq: *mut c::ibv_cq_ex) -> c_int {
 }
 
 unsafe extern "C" fn end(cq: *mut c::ibv_cq_ex) {
-    // SAFETY: The verbs contract.
+    // SAFETY: `cq` is our live CQ, and this thread took the lock in `start_poll`.
     drop(unsafe { CqObject::of(cq.cast()).current.take() });
 }

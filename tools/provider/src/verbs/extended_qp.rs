@@ -31,7 +31,8 @@ macro_rules! builder {
 macro_rules! setter {
     (|$qp:ident, $queue:ident, $($argument:ident: $type:ty),*| $step:expr) => {{
         unsafe extern "C" fn method($qp: QpEx, $($argument: $type),*) {
-            // SAFETY: The verbs contract.
+            // SAFETY: `qp` is our live QP, this thread is between `wr_start` and the end of the
+            // batch, and pointer arguments are readable.
             unsafe { step($qp, |$queue| Ok($step?)) }
         }
         Some(method)
@@ -113,7 +114,7 @@ pub(super) fn methods() -> c::ibv_qp_ex {
 /// `qp` is live for as long as the result is used.
 #[inline]
 unsafe fn queue(qp: QpEx) -> Option<&'static Held<SendQueue>> {
-    // SAFETY: The caller's promise.
+    // SAFETY: `qp` is live, and an `ibv_qp_ex` starts with its `ibv_qp`.
     unsafe { Qp::of(qp.cast()) }.send.as_ref()
 }
 
@@ -122,17 +123,17 @@ unsafe fn queue(qp: QpEx) -> Option<&'static Held<SendQueue>> {
 /// `qp` is live, and no other thread is in a batch on it.
 #[inline(always)]
 unsafe fn step(qp: QpEx, step: impl FnOnce(&mut SendQueue) -> Result) {
-    // SAFETY: The caller's promise.
+    // SAFETY: `qp` is live, and only this thread can be in a batch on it.
     unsafe { queue(qp).and_then(|held| held.with(|queue| queue.step(step))) };
 }
 
 unsafe extern "C" fn start(qp: QpEx) {
-    // SAFETY: The verbs contract.
+    // SAFETY: `qp` is our live QP, and the lock is kept only once this thread holds it.
     unsafe { queue(qp).inspect(|held| held.keep(held.lock())) };
 }
 
 unsafe extern "C" fn complete(qp: QpEx) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `qp` is our live QP, and this thread took the lock in `wr_start`.
     let queue = unsafe { queue(qp).and_then(|held| held.take()) };
     status(
         queue
@@ -142,7 +143,7 @@ unsafe extern "C" fn complete(qp: QpEx) -> c_int {
 }
 
 unsafe extern "C" fn abort(qp: QpEx) {
-    // SAFETY: The verbs contract.
+    // SAFETY: `qp` is our live QP, and this thread took the lock in `wr_start`.
     if let Some(mut queue) = unsafe { queue(qp).and_then(|held| held.take()) } {
         queue.abort_batch();
     }

@@ -45,7 +45,7 @@ impl<T> Held<T> {
     /// No other thread holds the lock, and `action` does not use it.
     #[inline(always)]
     pub(super) unsafe fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> Option<R> {
-        // SAFETY: The caller's promise upholds the invariant.
+        // SAFETY: No other thread holds the lock, so none touches `guard`.
         unsafe { (*self.guard.get()).as_deref_mut().map(action) }
     }
 
@@ -56,7 +56,7 @@ impl<T> Held<T> {
     /// No other thread holds the lock.
     #[inline]
     pub(super) unsafe fn take(&self) -> Option<MutexGuard<'static, T>> {
-        // SAFETY: The caller's promise upholds the invariant.
+        // SAFETY: No other thread holds the lock, so none touches `guard`.
         unsafe { (*self.guard.get()).take() }
     }
 }

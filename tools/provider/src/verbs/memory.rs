@@ -29,7 +29,7 @@ pub(super) unsafe extern "C" fn register(
     iova: u64,
     access: c_int,
 ) -> *mut c::ibv_mr {
-    // SAFETY: The verbs contract.
+    // SAFETY: `pd` is live, and `mr` is the new region's structure. Only the kernel follows `addr`.
     Region::create(|mr| unsafe {
         command!(ibv_cmd_reg_mr(pd, addr, length, iova, access, mr)).map(|()| Region)
     })
@@ -43,7 +43,8 @@ pub(super) unsafe extern "C" fn reregister(
     length: usize,
     access: c_int,
 ) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `mr` is live, and so is the PD if the flags name it. Only the kernel follows the
+    // address.
     status(unsafe {
         command!(ibv_cmd_rereg_mr(
             mr,
@@ -58,17 +59,17 @@ pub(super) unsafe extern "C" fn reregister(
 }
 
 pub(super) unsafe extern "C" fn deregister(mr: *mut c::verbs_mr) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `mr` is one of our regions, and the caller does not use it once it is freed.
     unsafe { Region::destroyed(mr.cast(), c::ibv_cmd_dereg_mr(mr)) }
 }
 
 pub(super) unsafe extern "C" fn import(pd: *mut c::ibv_pd, handle: u32) -> *mut c::ibv_mr {
-    // SAFETY: The verbs contract.
+    // SAFETY: `pd` is live, and `mr` is the new region's structure.
     Region::create(|mr| check(unsafe { c::ibv_cmd_query_mr(pd, mr, handle) }).map(|()| Region))
 }
 
 pub(super) unsafe extern "C" fn unimport(mr: *mut c::ibv_mr) {
-    // SAFETY: The verbs contract.
+    // SAFETY: `mr` is one of our regions, and the caller gives it up.
     unsafe { Region::free(mr) };
 }
 
@@ -76,11 +77,11 @@ pub(super) unsafe extern "C" fn alloc_window(
     pd: *mut c::ibv_pd,
     kind: c::ibv_mw_type,
 ) -> *mut c::ibv_mw {
-    // SAFETY: The verbs contract.
+    // SAFETY: `pd` is live, and `mw` is the new window's structure.
     Window::create(|mw| unsafe { command!(ibv_cmd_alloc_mw(pd, kind, mw)).map(|()| Window) })
 }
 
 pub(super) unsafe extern "C" fn dealloc_window(mw: *mut c::ibv_mw) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `mw` is one of our windows, and the caller does not use it once it is freed.
     unsafe { Window::destroyed(mw, c::ibv_cmd_dealloc_mw(mw)) }
 }

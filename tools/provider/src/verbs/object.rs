@@ -51,7 +51,7 @@ pub(super) trait Object: Sized {
     /// `object` is the start of a `Layout<Self>` whose state lives for `'a`.
     #[inline]
     unsafe fn of<'a>(object: *const Self::Public) -> &'a Self {
-        // SAFETY: The caller's promise.
+        // SAFETY: `object` starts a `Layout<Self>`, whose state `create` has written.
         unsafe { (*object.cast::<Layout<Self>>()).state.assume_init_ref() }
     }
 
@@ -61,7 +61,7 @@ pub(super) trait Object: Sized {
     ///
     /// `object` came from [`create`](Self::create), and is not used again.
     unsafe fn free(object: *mut Self::Public) -> Self {
-        // SAFETY: The caller's promise.
+        // SAFETY: `create` boxed the layout and wrote its state, and this is its last use.
         unsafe {
             Box::from_raw(object.cast::<Layout<Self>>())
                 .state
@@ -75,7 +75,7 @@ pub(super) trait Object: Sized {
     ///
     /// As for [`free`](Self::free), if `status` is zero.
     unsafe fn destroyed(object: *mut Self::Public, status: c_int) -> c_int {
-        // SAFETY: The caller's promise.
+        // SAFETY: The command succeeded, so `object` is not used again.
         super::status(check(status).map(|()| drop(unsafe { Self::free(object) })))
     }
 }

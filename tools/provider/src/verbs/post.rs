@@ -17,7 +17,7 @@ use std::ffi::c_int;
 #[inline]
 unsafe fn sge_list<'a>(first: *const c::ibv_sge, count: c_int) -> Result<&'a [c::ibv_sge]> {
     let count = count.try_into().map_err(|_| EINVAL)?;
-    // SAFETY: The caller's promise.
+    // SAFETY: `first` has `count` entries, unless that is zero.
     Ok(unsafe { array(first, count) })
 }
 
@@ -30,7 +30,7 @@ pub(super) unsafe fn bind(
     new_key: u32,
     info: &c::ibv_mw_bind_info,
 ) -> Result<Operation> {
-    // SAFETY: The caller's promise.
+    // SAFETY: Each pointer is null or points to a live object.
     let (window, region) = unsafe { (window.as_ref().ok_or(EINVAL)?, info.mr.as_ref()) };
     ensure(window.type_ == window_type as u32, EINVAL)?;
     Ok(Operation::Bind(Bind {
@@ -49,7 +49,7 @@ pub(super) unsafe fn bind(
 /// The members of `wr`'s unions that its opcode uses are valid.
 #[inline(always)]
 unsafe fn operation(wr: &c::ibv_send_wr) -> Result<Operation> {
-    // SAFETY: The caller's promise.
+    // SAFETY: Only the members of the unions that the opcode uses are read.
     unsafe {
         let imm = || u32::from_be(wr.__bindgen_anon_1.imm_data);
         let rdma = || Remote {
@@ -104,7 +104,8 @@ unsafe fn operation(wr: &c::ibv_send_wr) -> Result<Operation> {
 #[inline(always)]
 unsafe fn fill(queue: &mut SendQueue, wr: &c::ibv_send_wr) -> Result {
     let producer = &mut queue.producer;
-    // SAFETY: The caller's promise. The SGEs of an inline request hold plain addresses.
+    // SAFETY: `wr` has `num_sge` SGEs, and the members of its unions that the transport uses. The
+    // SGEs of an inline request hold plain addresses.
     unsafe {
         match queue.transport {
             Transport::Ud => {
@@ -138,7 +139,7 @@ pub(super) unsafe extern "C" fn send(
     mut wr: *mut c::ibv_send_wr,
     bad: *mut *mut c::ibv_send_wr,
 ) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `qp` is our live QP, `wr` heads a valid list of requests, and `bad` is writable.
     status(unsafe {
         let result = Qp::of(qp).send.as_ref().ok_or(EINVAL).and_then(|queue| {
             let mut queue = queue.lock();
@@ -163,7 +164,7 @@ pub(super) unsafe extern "C" fn bind_window(
     window: *mut c::ibv_mw,
     request: *mut c::ibv_mw_bind,
 ) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `qp` and `window` are our live objects, and `request` and its region are readable.
     status(unsafe {
         Qp::of(qp).send.as_ref().ok_or(EINVAL).and_then(|queue| {
             let c::ibv_mw_bind {
@@ -197,7 +198,7 @@ unsafe fn receive(
     bad: *mut *mut c::ibv_recv_wr,
 ) -> c_int {
     let mut current = next;
-    // SAFETY: The caller's promise.
+    // SAFETY: Each request is readable, with its SGEs and its successor, and `bad` is writable.
     status(unsafe {
         let requests = std::iter::from_fn(|| {
             let wr = next.as_ref()?;
@@ -216,7 +217,7 @@ pub(super) unsafe extern "C" fn recv(
     wr: *mut c::ibv_recv_wr,
     bad: *mut *mut c::ibv_recv_wr,
 ) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `qp` is our live QP, `wr` heads a valid list of requests, and `bad` is writable.
     unsafe { receive(Qp::of(qp).recv.as_ref(), wr, bad) }
 }
 
@@ -225,6 +226,6 @@ pub(super) unsafe extern "C" fn srq_recv(
     wr: *mut c::ibv_recv_wr,
     bad: *mut *mut c::ibv_recv_wr,
 ) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `srq` is our live SRQ, `wr` heads a valid list of requests, and `bad` is writable.
     unsafe { receive(Some(RecvQueue::of(srq)), wr, bad) }
 }

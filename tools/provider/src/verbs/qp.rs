@@ -42,6 +42,7 @@ impl Qp {
         let owner = Owner {
             doorbell: doorbell.clone(),
             handle: qp.handle,
+            qpn: qp.qp_num,
         };
         let send = SendQueue::new(owner.clone(), send_cq.clone(), transport, &rings.send)?;
         let recv = (recv_cq.clone().filter(|_| rings.recv.bytes != 0))
@@ -98,7 +99,8 @@ pub(super) unsafe extern "C" fn create_extended(
     context: *mut c::ibv_context,
     attr: *mut c::ibv_qp_init_attr_ex,
 ) -> *mut c::ibv_qp {
-    // SAFETY: The verbs contract. A `verbs_qp` starts with an `ibv_qp_ex`, and that with an `ibv_qp`.
+    // SAFETY: `context` is ours, and `attr` is writable and names live objects. A `verbs_qp` starts
+    // with an `ibv_qp_ex`, and that with an `ibv_qp`.
     Qp::create(|qp| unsafe {
         let transport = translate::transport((*attr).qp_type)?;
         check_supported(&*attr, transport)?;
@@ -120,7 +122,7 @@ pub(super) unsafe extern "C" fn create(
     pd: *mut c::ibv_pd,
     attr: *mut c::ibv_qp_init_attr,
 ) -> *mut c::ibv_qp {
-    // SAFETY: The verbs contract.
+    // SAFETY: `pd` is our live PD, and `attr` is writable and names live objects.
     unsafe {
         let c::ibv_qp_init_attr {
             qp_context,
@@ -154,7 +156,7 @@ pub(super) unsafe extern "C" fn open(
     attr: *mut c::ibv_qp_open_attr,
 ) -> *mut c::ibv_qp {
     let size = size_of::<c::verbs_qp>() as c_int;
-    // SAFETY: The verbs contract.
+    // SAFETY: `context` is open, `attr` names a live XRC domain, and `qp` has `size` bytes.
     Qp::create(|qp| unsafe {
         command!(ibv_cmd_open_qp(context, qp, size, attr)).map(|()| Qp::default())
     })
@@ -166,7 +168,7 @@ pub(super) unsafe extern "C" fn modify(
     mask: c_int,
 ) -> c_int {
     let size = size_of::<c::ibv_modify_qp>();
-    // SAFETY: The verbs contract.
+    // SAFETY: `qp` is our live QP, so its context is ours too, and `attr` is readable.
     status(unsafe {
         // Requests posted before a change of state start before it.
         doorbell((*qp).context).ring_owed();
@@ -192,12 +194,13 @@ pub(super) unsafe extern "C" fn query(
     init: *mut c::ibv_qp_init_attr,
 ) -> c_int {
     let size = size_of::<c::ibv_query_qp>();
-    // SAFETY: The verbs contract.
+    // SAFETY: `qp` is live, both attribute structures are writable, and the command has `size`
+    // bytes.
     unsafe { c::ibv_cmd_query_qp(qp, attr, mask, init, &mut Default::default(), size) }
 }
 
 pub(super) unsafe extern "C" fn destroy(qp: *mut c::ibv_qp) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `qp` is one of our QPs, and the caller does not use it once it is freed.
     status(unsafe {
         doorbell((*qp).context).disown((*qp).handle);
         let qpn = (*qp).qp_num;

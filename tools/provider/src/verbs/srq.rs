@@ -19,7 +19,7 @@ pub(super) unsafe extern "C" fn create_extended(
     context: *mut c::ibv_context,
     attr: *mut c::ibv_srq_init_attr_ex,
 ) -> *mut c::ibv_srq {
-    // SAFETY: The verbs contract.
+    // SAFETY: `context` is ours, and `attr` is writable and names live objects.
     RecvQueue::create(|srq| unsafe {
         let has_type = (*attr).comp_mask & c::IBV_SRQ_INIT_ATTR_TYPE != 0;
         ensure(!has_type || (*attr).srq_type != c::IBV_SRQT_TM, EOPNOTSUPP)?;
@@ -36,7 +36,7 @@ pub(super) unsafe extern "C" fn create(
     pd: *mut c::ibv_pd,
     attr: *mut c::ibv_srq_init_attr,
 ) -> *mut c::ibv_srq {
-    // SAFETY: The verbs contract.
+    // SAFETY: `pd` is our live PD, and `attr` is writable.
     unsafe {
         let mut extended = c::ibv_srq_init_attr_ex {
             srq_context: (*attr).srq_context,
@@ -56,7 +56,7 @@ pub(super) unsafe extern "C" fn modify(
     attr: *mut c::ibv_srq_attr,
     mask: c_int,
 ) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `srq` is our live SRQ, so its context is ours too, and `attr` is writable.
     let (queue, uverbs, srq_handle, attr) = unsafe {
         (
             RecvQueue::of(srq),
@@ -80,7 +80,7 @@ pub(super) unsafe extern "C" fn modify(
 }
 
 pub(super) unsafe extern "C" fn query(srq: *mut c::ibv_srq, attr: *mut c::ibv_srq_attr) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `srq` is live, and `attr` is writable.
     unsafe {
         c::ibv_cmd_query_srq(
             srq,
@@ -93,13 +93,13 @@ pub(super) unsafe extern "C" fn query(srq: *mut c::ibv_srq, attr: *mut c::ibv_sr
 
 pub(super) unsafe extern "C" fn number(srq: *mut c::ibv_srq, number: *mut u32) -> c_int {
     let srq = srq.cast::<c::verbs_srq>();
-    // SAFETY: The verbs contract.
+    // SAFETY: Each of our SRQs is a `verbs_srq`, and `number` is writable.
     status(unsafe {
         ensure((*srq).srq_type == c::IBV_SRQT_XRC, EINVAL).map(|()| *number = (*srq).srq_num)
     })
 }
 
 pub(super) unsafe extern "C" fn destroy(srq: *mut c::ibv_srq) -> c_int {
-    // SAFETY: The verbs contract.
+    // SAFETY: `srq` is one of our SRQs, and the caller does not use it once it is freed.
     unsafe { RecvQueue::destroyed(srq, c::ibv_cmd_destroy_srq(srq)) }
 }

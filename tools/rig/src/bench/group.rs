@@ -132,6 +132,8 @@ fn wide_clients() -> Vec<Cell> {
         Cell::command(name, command, metric, amount).without(&[Uncoded])
     };
     let ipoib = |name, command, mtu| cell(name, command, Bandwidth, mtu).without(&[Rxe, Siw]);
+    let pause =
+        |name, command, amount| cell(name, command, Latency, amount).without(&[Uncoded, Rxe, Siw]);
     vec![
         cell("qps1-write-rate-64", "measure spread", Rate, 1),
         cell("qps100-write-rate-64", "measure spread", Rate, 100),
@@ -156,6 +158,9 @@ fn wide_clients() -> Vec<Cell> {
             131072,
         ),
         cell("mpi-lat-64", "/rig/guest/bench mpi", Latency, 64),
+        pause("pause-beside-nice0", "/rig/guest/bench beside", 0),
+        pause("pause-beside-nice19", "/rig/guest/bench beside", 19),
+        pause("pause-real-time-rnr", "/rig/guest/bench rnr", 200),
         ipoib("ipoib-datagram-bw", "/rig/guest/bench datagram", 2044),
         ipoib("ipoib-connected-bw", "/rig/guest/bench connected", 65520),
     ]

@@ -61,6 +61,7 @@ impl Stage<'_> {
                 }
             };
             self.cable.clear();
+            cmd!(sh, "softib down").read()?;
             cmd!(sh, "softib up {option...}").read()?;
             self.fabric = Some(cell.fabric);
         }

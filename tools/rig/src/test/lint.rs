@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! rustfmt, clippy, rustdoc and shellcheck, with warnings denied.
+//! rustfmt, clippy, rustdoc and shellcheck, with warnings denied, and the driver's layers.
 
 use std::fs;
 
 use anyhow::Result;
 use xshell::{cmd, Shell};
 
-use super::Tally;
+use super::{layers, Tally};
 use crate::doc;
 use crate::kernel::{Flavour, Kernel};
 use crate::products::KUNIT;
@@ -16,10 +16,14 @@ use crate::progress::{during, run};
 pub(super) fn all(tally: &mut Tally) {
     tally.step("rustfmt", rustfmt());
     tally.step("shellcheck", shellcheck());
+    tally.step("the driver's layers", layers::check());
     tally.step("clippy on the host code", host_clippy("Cargo.toml"));
     tally.step("clippy on the fuzz targets", host_clippy("fuzz/Cargo.toml"));
     tally.step("rustdoc on the host code", doc::host());
-    tally.step("clippy and rustdoc on the module", kernel_clippy());
+    tally.step(
+        "clippy, rustdoc and the examples of the module",
+        kernel_clippy(),
+    );
 }
 
 fn files(sh: &Shell) -> Result<Vec<String>> {

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! The scripts in `selftests/`, all in one boot for each kernel.
+//! The scripts in the folders of `selftests/`, all in one boot for each kernel.
 
 use std::fmt::Write;
 use std::fs;
 use std::time::Duration;
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{bail, ensure, Context, Result};
 use clap::ValueEnum;
+use xshell::{cmd, Shell};
 
 use super::Tally;
 use crate::guest::{Guest, Job};
@@ -20,36 +21,43 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(600);
 
 pub(super) struct Selftest {
     pub(super) name: String,
+    path: String,
     pub(super) kernels: Vec<Flavour>,
     /// Whether it has a line `# last:`, which says why softib cannot be unloaded after it.
     is_last: bool,
 }
 
 pub(super) fn find() -> Result<Vec<Selftest>> {
-    let mut tests = Vec::new();
-    for entry in fs::read_dir("selftests")? {
-        let entry = entry?;
-        let file = entry.file_name().to_string_lossy().into_owned();
-        let Some(name) = file.strip_suffix(".sh").filter(|name| *name != "lib") else {
-            continue;
-        };
-        ensure!(
-            name.chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)),
-            "selftests/{file}: a name has only letters, digits, - and _"
-        );
-        let script = fs::read_to_string(entry.path())?;
-        let kernels = kernels(&script).with_context(|| {
-            format!("selftests/{file} needs a line `# kernels:` with stock, debug or both")
-        })?;
-        tests.push(Selftest {
-            name: name.into(),
-            kernels,
-            is_last: script.lines().any(|line| line.starts_with("# last:")),
-        });
-    }
+    let sh = Shell::new()?;
+    let paths = cmd!(
+        sh,
+        "find selftests -mindepth 2 -name *.sh ! -path selftests/lib/*"
+    )
+    .read()?;
+    let mut tests = paths.lines().map(read).collect::<Result<Vec<_>>>()?;
     tests.sort_by(|a, b| (a.is_last, &a.name).cmp(&(b.is_last, &b.name)));
+    if let Some([a, b]) = tests.windows(2).find(|pair| pair[0].name == pair[1].name) {
+        bail!("{} and {} have the same name", a.path, b.path);
+    }
     Ok(tests)
+}
+
+fn read(path: &str) -> Result<Selftest> {
+    let stem = path.trim_end_matches(".sh");
+    ensure!(
+        stem.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_/".contains(c)),
+        "{path}: a name has only letters, digits, - and _"
+    );
+    let script = fs::read_to_string(path)?;
+    Ok(Selftest {
+        name: stem.rsplit('/').next().unwrap_or(stem).into(),
+        path: path.into(),
+        kernels: kernels(&script).with_context(|| {
+            format!("{path} needs a line `# kernels:` with some of stock, rt and debug")
+        })?,
+        is_last: script.lines().any(|line| line.starts_with("# last:")),
+    })
 }
 
 fn kernels(script: &str) -> Option<Vec<Flavour>> {
@@ -65,7 +73,7 @@ fn kernels(script: &str) -> Option<Vec<Flavour>> {
 pub(super) fn run(
     common: &Common,
     flavour: Flavour,
-    names: &[&str],
+    tests: &[&Selftest],
     case: &str,
     tally: &mut Tally,
 ) -> Result<()> {
@@ -79,8 +87,8 @@ pub(super) fn run(
     }
     guest.add("case", case)?;
     let mut script = format!("export KERNEL={flavour} CASE=$(</rig/case)\n");
-    for name in names {
-        writeln!(script, "/rig/guest/selftest {name}")?;
+    for Selftest { path, .. } in tests {
+        writeln!(script, "/rig/guest/selftest /rig/{path}")?;
     }
     let job = Job {
         script: &script,
@@ -88,7 +96,7 @@ pub(super) fn run(
         ..Job::default()
     };
     let outcome = guest.run(common.machine, &job);
-    for name in names {
+    for Selftest { name, .. } in tests {
         let result = |kind| guest.result(&format!("{name}.{kind}")).unwrap_or_default();
         let succeeded = result("status") == "0\n";
         tally.ktap(&format!("{name} ({flavour})"), &result("ktap"), succeeded);

@@ -3,7 +3,7 @@
 use super::words;
 use kernel::prelude::*;
 use softib_link::Trailer;
-use softib_os::vector::Unit;
+use softib_os::vector::available;
 use softib_phy::{
     fire::{self, Blocks, ErrorBurst},
     rs::{Code, Codeword, CORRECTABLE},
@@ -63,8 +63,7 @@ mod suite {
     #[test]
     fn reed_solomon_corrects_seven_symbols_at_every_level() {
         let mut next = words(3);
-        for (code, unit) in
-            Unit::available().flat_map(|unit| [(Code::Rs528, unit), (Code::Rs271, unit)])
+        for (code, unit) in available().flat_map(|unit| [(Code::Rs528, unit), (Code::Rs271, unit)])
         {
             let mut word = Codeword::default();
             (0..code.message()).for_each(|index| word.set_symbol(index, next() as u16));
@@ -99,8 +98,8 @@ mod suite {
                 Iterator::chain(packet.iter().copied(), icrc),
             )
             .to_le_bytes();
-            for unit in Unit::available() {
-                let trailer = unit.with(|vector| Trailer::of(vector, &packet)).to_bytes();
+            for unit in available() {
+                let trailer = Trailer::of(unit, &packet).to_bytes();
                 assert!(trailer[..4] == icrc && trailer[4..] == vcrc[..2]);
             }
         }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use crate::loopback::{Loopback, Tally};
+use crate::fabric::loopback::{Loopback, Tally};
 use kernel::{prelude::*, str::CString};
-use softib_os::vector::Unit;
+use softib_os::vector::available;
 use softib_phy::Mode;
+use softib_simd::Unit;
 
 fn cable(words: &str) -> Result<Loopback> {
     Loopback::new(&words.parse().map_err(|_| EINVAL)?)
@@ -31,7 +32,7 @@ mod suite {
             let words = CString::try_from_fmt(fmt!("speed={speed} width={width} fec={fec}"))?;
             let mut cable = cable(words.to_str()?)?;
             assert!(cable.receiver().mode() == Some(mode));
-            for (unit, payload) in Unit::available().zip([1000, 4096, 36, 2048]) {
+            for (unit, payload) in available().zip([1000, 4096, 36, 2048]) {
                 let tally = cable.carry(unit, payload);
                 assert!(tally.sent > 0);
                 assert_eq!(tally.intact, tally.sent);

@@ -1,40 +1,46 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use core::sync::atomic::Ordering::SeqCst;
 use kernel::{
     prelude::*,
-    sync::Arc,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
     time::{delay::fsleep, Delta},
 };
 use softib_os::{
     now,
     pages::SharedPages,
     slots,
-    worker::{Job, Queue, Worker},
+    work::{Job, Work},
+    workqueue::Workqueue,
 };
 use softib_rdma::memory::{Fault, Memory};
+use softib_time::{Duration, Instant};
 
 /// Notes when it last ran.
-struct Clock(AtomicU64);
+struct Clock(Atomic<u64>);
 
 impl Job for Clock {
-    fn run(worker: &Worker<Self>) {
-        worker.0.store(now(), SeqCst);
+    fn run(work: &Work<Self>, _: usize) {
+        work.0.store(now().as_nanos(), Relaxed);
     }
 }
 
-fn clock() -> Result<Arc<Worker<Clock>>> {
-    Worker::new(
-        &Queue::urgent(c"softib_test")?,
-        Ok(Clock(AtomicU64::new(0))),
+fn clock() -> Result<Arc<Work<Clock>>> {
+    Work::new(
+        [Workqueue::high_priority(c"softib_test")?],
+        Ok(Clock(Atomic::new(0))),
     )
 }
 
 /// When the job ran, if it does within about `milliseconds`.
-fn ran_within(worker: &Worker<Clock>, milliseconds: u32) -> Option<u64> {
+fn ran_within(work: &Work<Clock>, milliseconds: u32) -> Option<Instant> {
     (0..milliseconds).find_map(|_| {
         fsleep(Delta::from_millis(1));
-        Some(worker.0.swap(0, SeqCst)).filter(|&time| time != 0)
+        let time = work.0.xchg(0, Relaxed);
+        (time != 0).then_some(Instant::from_nanos(time))
     })
 }
 
@@ -43,22 +49,31 @@ mod suite {
     use super::*;
 
     #[test]
-    fn worker_runs_at_its_earliest_deadline() -> Result {
-        let (worker, soon) = (clock()?, now() + 5_000_000);
-        worker.wake_by(u64::MAX - 1);
-        worker.wake_by(soon);
-        worker.wake_by(u64::MAX - 1);
-        assert!(ran_within(&worker, 20_000).is_some_and(|time| time >= soon));
+    fn work_runs_at_its_earliest_deadline() -> Result {
+        let (work, soon) = (clock()?, now().plus(Duration::from_millis(5)));
+        work.expire_by(soon.plus(Duration::from_millis(3_600_000)));
+        work.expire_by(soon);
+        work.expire_by(soon.plus(Duration::from_millis(3_600_000)));
+        assert!(ran_within(&work, 20_000).is_some_and(|time| time >= soon));
         Ok(())
     }
 
     #[test]
-    fn stopped_worker_never_runs() -> Result {
-        let worker = clock()?;
-        worker.stop();
-        worker.wake();
-        worker.wake_by(now());
-        assert_eq!(ran_within(&worker, 20), None);
+    fn stopped_work_never_runs() -> Result {
+        let work = clock()?;
+        work.stop();
+        work.queue(0);
+        work.expire_by(now());
+        assert_eq!(ran_within(&work, 20), None);
+        Ok(())
+    }
+
+    #[test]
+    fn a_call_runs_on_another_task() -> Result {
+        let pid = || current!().pid();
+        let mut worker = pid();
+        Workqueue::normal(c"softib_test")?.call(&mut || worker = pid());
+        assert!(worker != pid());
         Ok(())
     }
 
@@ -80,7 +95,7 @@ mod suite {
                 );
                 assert_eq!(consumer.was_full(), len == 1);
             }
-            assert!(consumer.is_empty());
+            assert!(consumer.consume(|_| ()).is_none());
         }
         Ok(())
     }

@@ -2,20 +2,22 @@
 
 //! Address handles. Each request carries its own copy of the address, so a handle is only counted.
 
-use super::{allowance::Share, context::Caller, errno, Device};
+use super::{allowance::Share, context::Caller, refusal, Device};
 use crate::node::hca;
-use kernel::prelude::*;
 use softib_abi::{AddressVector, GlobalRoute};
-use softib_rdma::ah::{self, Address};
+use softib_rdma::{
+    ah::{self, Address},
+    Verdict,
+};
 
 pub(crate) struct Ah {
     _share: Share,
 }
 
 impl ah::Operations<Device> for Ah {
-    fn create(device: &Device, address: &Address, caller: Option<Caller<'_>>) -> Result<Self> {
+    fn create(device: &Device, address: &Address, caller: Option<Caller<'_>>) -> Verdict<Self> {
         let config = hca::config(device.identity.ports());
-        config.check_address(&to_vector(address)).map_err(errno)?;
+        config.check_address(&to_vector(address)).map_err(refusal)?;
         Ok(Self {
             _share: device.allowances.ahs.take(caller.is_some())?,
         })

@@ -6,8 +6,14 @@
 //! has room for more: processes get the whole of each limit, and cannot leave the management
 //! agents without an address handle to answer with.
 
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
+use softib_rdma::Verdict;
 use softib_transport::limits as engine;
 
 /// A QP takes two mappings, and by default a process may have 65,530.
@@ -37,7 +43,7 @@ pub(super) struct Allowances {
 
 impl Allowances {
     pub(super) fn new() -> Result<Self> {
-        let allow = |count| Arc::new(AtomicU32::new(count), GFP_KERNEL).map(Allowance);
+        let allow = |count| Arc::new(Atomic::new(count), GFP_KERNEL).map(Allowance);
         Ok(Self {
             qps: allow(MAX_QP)?,
             cqs: allow(MAX_CQ)?,
@@ -50,23 +56,29 @@ impl Allowances {
 }
 
 /// How many more objects of one kind processes may make.
-pub(super) struct Allowance(Arc<AtomicU32>);
+pub(super) struct Allowance(Arc<Atomic<u32>>);
 
 impl Allowance {
     /// Counts a new object if it is a process's. Never sleeps.
-    pub(super) fn take(&self, for_process: bool) -> Result<Share> {
+    pub(super) fn take(&self, for_process: bool) -> Verdict<Share> {
         if !for_process {
             return Ok(Share::KERNEL);
         }
-        self.0
-            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
-            .map_err(|_| super::errno(softib_transport::Error::Exhausted))?;
+        let mut left = self.0.load(Relaxed);
+        loop {
+            let fewer =
+                (left.checked_sub(1)).ok_or(super::refusal(softib_transport::Error::Exhausted))?;
+            match self.0.cmpxchg(left, fewer, Relaxed) {
+                Ok(_) => break,
+                Err(current) => left = current,
+            }
+        }
         Ok(Share(Some(self.0.clone())))
     }
 }
 
 /// One object's part of an allowance, which it returns when dropped.
-pub(super) struct Share(Option<Arc<AtomicU32>>);
+pub(super) struct Share(Option<Arc<Atomic<u32>>>);
 
 impl Share {
     pub(super) const KERNEL: Self = Self(None);
@@ -75,7 +87,7 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         if let Some(left) = &self.0 {
-            left.fetch_add(1, Relaxed);
+            left.add(1, Relaxed);
         }
     }
 }

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A process's context, and the rings and device memory that it may map.
+//! A process's context, and the pages that it may map.
 
 use super::Device;
+use crate::node::{
+    hca::{DoorbellPage, Hca},
+    Control, Node,
+};
 use kernel::{
     mm::virt::VmaNew,
     new_mutex,
@@ -11,182 +15,115 @@ use kernel::{
     rbtree::{RBTree, RBTreeNode},
     sync::{Arc, Mutex},
 };
-use softib_abi::{
-    command::{device_memory_offset, ResizeStep, RingResponse},
-    Geometry, Ring,
-};
+use softib_abi::command::{device_memory_offset, DEFERRED_DOORBELLS_OFFSET, POLL_HINT_OFFSET};
 use softib_os::pages::{Exposure, SharedPages};
-use softib_rdma::user;
+use softib_rdma::{user, Refusal, Verdict};
 
 /// The process that called a verb.
 pub(super) type Caller<'a> = user::Caller<'a, Device>;
 
 /// An offset only names its pages, so each ring uses up one page of offsets whatever its size.
-struct Offers {
+struct MmapEntries {
     by_offset: RBTree<u64, Exposure>,
-    next_ring: u64,
-    closed: bool,
+    last_ring: u64,
+    is_closed: bool,
 }
 
-pub(crate) struct Context(Arc<Mutex<Offers>>);
+pub(crate) struct Context {
+    node: Arc<Node<Hca>>,
+    entries: Arc<Mutex<MmapEntries>>,
+    pub(super) doorbell_page: Arc<DoorbellPage>,
+}
 
+#[vtable]
 impl user::Operations<Device> for Context {
-    fn create(_: &Device) -> Result<Self> {
-        let offers = Offers {
-            by_offset: RBTree::new(),
-            next_ring: 0,
-            closed: false,
+    fn create(device: &Device) -> Verdict<Self> {
+        let page = SharedPages::new(softib_abi::DOORBELL_PAGE_BYTES)?;
+        let mut by_offset = RBTree::new();
+        for (offset, exposure) in [
+            (
+                POLL_HINT_OFFSET,
+                Exposure::new(device.poll_hint.clone()).read_only(),
+            ),
+            (DEFERRED_DOORBELLS_OFFSET, Exposure::new(page.clone())),
+        ] {
+            by_offset.try_create_and_insert(offset, exposure, GFP_KERNEL_ACCOUNT)?;
+        }
+        let entries = MmapEntries {
+            by_offset,
+            last_ring: DEFERRED_DOORBELLS_OFFSET,
+            is_closed: false,
         };
-        Ok(Self(Arc::pin_init(new_mutex!(offers), GFP_KERNEL_ACCOUNT)?))
+        Ok(Self {
+            node: device.node.clone(),
+            entries: Arc::pin_init(new_mutex!(entries), GFP_KERNEL_ACCOUNT)?,
+            doorbell_page: DoorbellPage::new(page)?,
+        })
     }
 
-    fn mmap(&self, offset: u64, vma: &VmaNew) -> Result {
-        let mut offers = self.0.lock();
-        offers.by_offset.get_mut(&offset).ok_or(EINVAL)?.map(vma)
+    fn mmap(&self, offset: u64, vma: &VmaNew) -> Verdict {
+        let mut entries = self.entries.lock();
+        let exposure = entries.by_offset.get_mut(&offset);
+        Ok(exposure
+            .ok_or(Refusal::invalid("nothing is at this offset"))?
+            .map(vma)?)
     }
 
     fn close(&self) {
-        self.0.lock().closed = true;
+        self.entries.lock().is_closed = true;
     }
 }
 
 impl Context {
     /// Lets the process map `pages` at `offset`, until the result is dropped.
-    pub(super) fn offer(&self, offset: u64, pages: &SharedPages) -> Result<Offer> {
+    pub(super) fn add(&self, offset: u64, pages: &SharedPages) -> Result<MmapEntry> {
         let node = RBTreeNode::new(offset, Exposure::new(pages.clone()), GFP_KERNEL_ACCOUNT)?;
-        self.0.lock().by_offset.insert(node);
-        Ok(Offer {
-            offers: self.0.clone(),
+        self.entries.lock().by_offset.insert(node);
+        Ok(MmapEntry {
+            entries: self.entries.clone(),
             offset,
         })
     }
 
-    fn next_ring_offset(&self) -> Result<u64> {
-        let mut offers = self.0.lock();
-        let offset = offers.next_ring;
+    /// Does so at an offset that no ring has had before.
+    pub(super) fn add_ring(&self, pages: &SharedPages) -> Result<MmapEntry> {
+        let mut entries = self.entries.lock();
+        let offset = entries.last_ring + PAGE_SIZE as u64;
         if offset >= device_memory_offset(0) {
             return Err(ENOMEM);
         }
-        offers.next_ring += PAGE_SIZE as u64;
-        Ok(offset)
+        entries.last_ring = offset;
+        drop(entries);
+        self.add(offset, pages)
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        self.node.control(|hca| hca.forget(&self.doorbell_page));
     }
 }
 
 /// Pages that a process may map. Their charge ends with the object, and so must its mappings.
-pub(super) struct Offer {
-    offers: Arc<Mutex<Offers>>,
+pub(super) struct MmapEntry {
+    entries: Arc<Mutex<MmapEntries>>,
     offset: u64,
 }
 
-impl Drop for Offer {
+impl MmapEntry {
+    pub(super) fn offset(&self) -> u64 {
+        self.offset
+    }
+}
+
+impl Drop for MmapEntry {
     fn drop(&mut self) {
-        let mut offers = self.offers.lock();
-        let (exposure, closed) = (offers.by_offset.remove(&self.offset), offers.closed);
-        drop(offers);
+        let mut entries = self.entries.lock();
+        let (exposure, is_closed) = (entries.by_offset.remove(&self.offset), entries.is_closed);
+        drop(entries);
         // A process whose device has gone is still polling, and must not get SIGBUS for that.
-        if let Some(exposure) = exposure.filter(|_| !closed) {
+        if let Some(exposure) = exposure.filter(|_| !is_closed) {
             exposure.revoke();
         }
-    }
-}
-
-/// A new ring: in the kernel's memory, or else charged and offered to the caller.
-pub(super) struct NewRing {
-    pages: SharedPages,
-    geometry: Geometry,
-    pub(super) offer: Option<Offer>,
-}
-
-impl NewRing {
-    /// `geometry` is `None` for sizes past the limits.
-    pub(super) fn new(geometry: Option<Geometry>, caller: Option<&Caller<'_>>) -> Result<Self> {
-        let geometry = geometry.ok_or(EINVAL)?;
-        let Some(context) = caller.map(Caller::context) else {
-            return Ok(Self {
-                pages: SharedPages::new(geometry.bytes())?,
-                geometry,
-                offer: None,
-            });
-        };
-        let pages = SharedPages::charged(geometry.bytes())?;
-        let offer = context.offer(context.next_ring_offset()?, &pages)?;
-        Ok(Self {
-            pages,
-            geometry,
-            offer: Some(offer),
-        })
-    }
-
-    pub(super) fn geometry(&self) -> Geometry {
-        self.geometry
-    }
-
-    /// The ring, for one of its two ends.
-    pub(super) fn end(&self) -> Result<Ring<SharedPages>> {
-        Ring::new(self.pages.clone(), self.geometry).map_err(|_| ENOMEM)
-    }
-
-    /// What the process needs to map the ring.
-    pub(super) fn response(&self) -> RingResponse {
-        RingResponse::new(
-            self.offer.as_ref().map_or(0, |offer| offer.offset),
-            self.geometry,
-        )
-    }
-
-    /// A new ring that is all there is to say in the caller's response.
-    pub(super) fn announced(
-        geometry: Option<Geometry>,
-        caller: Option<&Caller<'_>>,
-    ) -> Result<Self> {
-        let ring = Self::new(geometry, caller)?;
-        caller
-            .map(|caller| caller.respond(&ring.response()))
-            .transpose()?;
-        Ok(ring)
-    }
-}
-
-/// The ring of a CQ or an SRQ, and the replacement that its process is mapping.
-pub(super) struct ResizableRing {
-    current: NewRing,
-    prepared: Option<NewRing>,
-}
-
-impl ResizableRing {
-    pub(super) fn new(current: NewRing) -> Self {
-        Self {
-            current,
-            prepared: None,
-        }
-    }
-
-    pub(super) fn geometry(&self) -> Geometry {
-        self.current.geometry
-    }
-
-    /// Takes the [`ResizeStep`] that the caller asks for, and returns whether the queue has moved.
-    /// `migrate` moves the engine's end.
-    pub(super) fn resize(
-        &mut self,
-        geometry: Option<Geometry>,
-        caller: &Caller<'_>,
-        migrate: impl FnOnce(Ring<SharedPages>) -> Result,
-    ) -> Result<bool> {
-        let step = ResizeStep::from_raw(caller.request()?).ok_or(EINVAL)?;
-        let prepared = self.prepared.take();
-        match step {
-            ResizeStep::Prepare => {
-                self.prepared = Some(NewRing::announced(geometry, Some(caller))?)
-            }
-            ResizeStep::Commit => {
-                let ring = prepared.filter(|ring| Some(ring.geometry) == geometry);
-                let ring = ring.ok_or(EINVAL)?;
-                migrate(ring.end()?)?;
-                self.current = ring;
-            }
-            ResizeStep::Abandon => {}
-        }
-        Ok(step == ResizeStep::Commit)
     }
 }

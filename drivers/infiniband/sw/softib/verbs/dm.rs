@@ -3,40 +3,37 @@
 //! Device memory: pages that the process reaches through a mapping.
 
 use super::{
-    context::{Caller, Offer},
+    context::{Caller, MmapEntry},
     Device,
 };
 use kernel::prelude::*;
 use softib_abi::{command::device_memory_offset, limits::MAX_DEVICE_MEMORY};
 use softib_os::pages::SharedPages;
-use softib_rdma::dm;
+use softib_rdma::{dm, Refusal, Verdict};
 
 pub(crate) struct Dm {
     pub(super) pages: SharedPages,
-    _offer: Offer,
+    _entry: MmapEntry,
 }
 
 impl dm::Operations<Device> for Dm {
-    fn create(
-        _: &Device,
-        length: u64,
-        log_alignment: u32,
-        handle: u32,
-        caller: Caller<'_>,
-    ) -> Result<Self> {
-        if length == 0 || log_alignment > MAX_DEVICE_MEMORY.ilog2() {
-            return Err(EINVAL);
+    fn create(_: &Device, init: dm::Init, caller: Caller<'_>) -> Verdict<Self> {
+        Refusal::at_most(
+            "log_align_req",
+            init.log_alignment,
+            MAX_DEVICE_MEMORY.ilog2(),
+        )?;
+        if init.length == 0 {
+            return Err(Refusal::invalid("device memory cannot be empty"));
         }
-        if length > MAX_DEVICE_MEMORY {
-            return Err(ENOMEM);
+        if init.length > MAX_DEVICE_MEMORY {
+            return Err(Refusal::new(ENOMEM, "the length is above max_dm_size"));
         }
-        let pages = SharedPages::charged(length as usize)?;
-        let offer = caller
-            .context()
-            .offer(device_memory_offset(handle), &pages)?;
+        let pages = SharedPages::charged(init.length as usize)?;
+        let offset = device_memory_offset(init.handle);
         Ok(Self {
+            _entry: caller.context().add(offset, &pages)?,
             pages,
-            _offer: offer,
         })
     }
 }

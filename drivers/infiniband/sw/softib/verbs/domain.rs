@@ -2,11 +2,10 @@
 
 //! Protection domains and XRC domains.
 
-use super::{allowance::Share, context::Caller, paging::Directory, Device, WithAdapter};
-use crate::node::{hca::Hca, Node};
-use kernel::{prelude::*, sync::Arc};
-use softib_rdma::domain::Operations;
-use softib_transport::Adapter;
+use super::{allowance::Share, context::Caller, prefetch::Directory, Device, TryControl};
+use crate::node::{hca::Hca, Control, Node};
+use kernel::sync::Arc;
+use softib_rdma::{domain::Operations, Verdict};
 
 pub(crate) struct Pd {
     node: Arc<Node<Hca>>,
@@ -16,10 +15,10 @@ pub(crate) struct Pd {
 }
 
 impl Operations<Device> for Pd {
-    fn create(device: &Device, caller: Option<Caller<'_>>) -> Result<Self> {
+    fn create(device: &Device, caller: Option<Caller<'_>>) -> Verdict<Self> {
         let share = device.allowances.pds.take(caller.is_some())?;
         let on_demand = Directory::new()?;
-        let id = device.node.try_adapter(Adapter::allocate_pd)?;
+        let id = device.node.try_control(|hca| hca.adapter.allocate_pd())?;
         Ok(Self {
             node: device.node.clone(),
             id,
@@ -31,8 +30,7 @@ impl Operations<Device> for Pd {
 
 impl Drop for Pd {
     fn drop(&mut self) {
-        self.node
-            .with_adapter(|adapter| adapter.deallocate_pd(self.id));
+        self.node.control(|hca| hca.adapter.deallocate_pd(self.id));
     }
 }
 
@@ -42,8 +40,8 @@ pub(crate) struct Xrcd {
 }
 
 impl Operations<Device> for Xrcd {
-    fn create(device: &Device, _: Option<Caller<'_>>) -> Result<Self> {
-        let id = device.node.try_adapter(Adapter::allocate_xrcd)?;
+    fn create(device: &Device, _: Option<Caller<'_>>) -> Verdict<Self> {
+        let id = device.node.try_control(|hca| hca.adapter.allocate_xrcd())?;
         Ok(Self {
             node: device.node.clone(),
             id,
@@ -54,6 +52,6 @@ impl Operations<Device> for Xrcd {
 impl Drop for Xrcd {
     fn drop(&mut self) {
         self.node
-            .with_adapter(|adapter| adapter.deallocate_xrcd(self.id));
+            .control(|hca| hca.adapter.deallocate_xrcd(self.id));
     }
 }

@@ -6,18 +6,21 @@ use super::{
     allowance::Share,
     dm::Dm,
     domain::Pd,
-    paging::{self, Directory, Pager},
-    Device, Kernel, WithAdapter,
+    prefetch::{self, Directory},
+    Device, TryControl,
 };
-use crate::node::{hca::Hca, Node};
+use crate::node::{
+    hca::{Hca, Kernel, Pager},
+    Node,
+};
 use kernel::{prelude::*, rbtree::RBTreeNodeReservation, sync::Arc};
 use softib_abi::Access;
-use softib_os::worker::Queue;
 use softib_rdma::{
     memory::{Memory, OnDemand},
     mr::{self, Advice, Change, Pinner, UserRange},
+    Refusal, Verdict,
 };
-use softib_transport::{Adapter, Region, Reregistration};
+use softib_transport::{Region, Reregistration};
 use softib_wire::Key;
 
 /// The flags that let the adapter write, now or through a window.
@@ -30,7 +33,6 @@ struct UserRegion {
     range: UserRange,
     access: Access,
     directory: Directory,
-    pagers: Arc<Queue>,
 }
 
 impl UserRegion {
@@ -39,7 +41,7 @@ impl UserRegion {
         &self,
         node: &Arc<Node<Hca>>,
         pinner: &Pinner<'_>,
-    ) -> Result<(Region<Kernel>, Option<paging::Entry>)> {
+    ) -> Verdict<(Region<Kernel>, Option<prefetch::Entry>)> {
         let UserRange {
             start,
             length,
@@ -48,7 +50,7 @@ impl UserRegion {
         let writable = self.access.intersects(WRITES);
         let (memory, entry) = if self.access.contains(Access::ON_DEMAND) {
             let pages = OnDemand::new(start, length, writable)?;
-            let memory = Pager::memory(node, &self.pagers, &pages)?;
+            let memory = Pager::memory(node, &pages)?;
             (memory, Some((pages, iova)))
         } else {
             (pinner.pin(&self.range, writable)?.into(), None)
@@ -73,9 +75,9 @@ impl Mr {
     fn add(
         device: &Device,
         share: Share,
-        register: impl FnOnce(&mut Adapter<Kernel>) -> Result<Key, softib_transport::Error>,
-    ) -> Result<Self> {
-        let key = device.node.try_adapter(register)?;
+        register: impl FnOnce(&mut Hca) -> Result<Key, softib_transport::Error> + Send,
+    ) -> Verdict<Self> {
+        let key = device.node.try_control(register)?;
         Ok(Self {
             node: device.node.clone(),
             key,
@@ -85,6 +87,7 @@ impl Mr {
     }
 }
 
+#[vtable]
 impl mr::Operations<Device> for Mr {
     fn register(
         device: &Device,
@@ -92,13 +95,12 @@ impl mr::Operations<Device> for Mr {
         range: UserRange,
         access: u32,
         pinner: Pinner<'_>,
-    ) -> Result<Self> {
+    ) -> Verdict<Self> {
         let access = Access(access);
         let user = UserRegion {
             range,
             access,
             directory: pd.on_demand.clone(),
-            pagers: device.pagers.clone(),
         };
         let share = device.allowances.mrs.take(true)?;
         let (region, entry) = user.acquire(&device.node, &pinner)?;
@@ -108,8 +110,8 @@ impl mr::Operations<Device> for Mr {
             .as_ref()
             .map(|_| RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT))
             .transpose()?;
-        let mut mr = Self::add(device, share, |adapter| {
-            adapter.register(pd.id, region, access)
+        let mut mr = Self::add(device, share, |hca| {
+            hca.adapter.register(pd.id, region, access)
         })?;
         if let Some((room, entry)) = room.zip(entry) {
             user.directory.insert(room, mr.key.0, entry);
@@ -125,26 +127,20 @@ impl mr::Operations<Device> for Mr {
         offset: u64,
         length: u64,
         access: u32,
-    ) -> Result<Self> {
+    ) -> Verdict<Self> {
         let region = Region {
             memory: Memory::shared(dm.pages.clone(), offset, length)?.into(),
             iova: 0,
             length,
         };
-        Self::add(device, device.allowances.mrs.take(true)?, |adapter| {
-            adapter.register(pd.id, region, Access(access))
+        Self::add(device, device.allowances.mrs.take(true)?, |hca| {
+            hca.adapter.register(pd.id, region, Access(access))
         })
     }
 
-    fn register_kernel(device: &Device, pd: &Pd, memory: Memory, access: u32) -> Result<Self> {
-        Self::add(device, Share::KERNEL, |adapter| {
-            adapter.register_dma(pd.id, memory.into(), Access(access))
-        })
-    }
-
-    fn allocate(device: &Device, pd: &Pd, memory: Memory) -> Result<Self> {
-        Self::add(device, Share::KERNEL, |adapter| {
-            adapter.allocate_fast_region(pd.id, memory.into())
+    fn allocate(device: &Device, pd: &Pd, memory: Memory) -> Verdict<Self> {
+        Self::add(device, Share::KERNEL, |hca| {
+            hca.adapter.allocate_fast_region(pd.id, memory.into())
         })
     }
 
@@ -152,13 +148,14 @@ impl mr::Operations<Device> for Mr {
         self.key.0
     }
 
-    fn reregister(&mut self, change: Change<'_, Device>, pinner: Pinner<'_>) -> Result {
-        let old = self.user.as_ref().ok_or(EINVAL)?;
+    fn reregister(&mut self, change: Change<'_, Device>, pinner: Pinner<'_>) -> Verdict {
+        let old = self.user.as_ref().ok_or(Refusal::invalid(
+            "only a process's memory can be registered again",
+        ))?;
         let new = UserRegion {
             range: change.range.unwrap_or(old.range),
             access: change.access.map_or(old.access, Access),
             directory: change.pd.map_or(&old.directory, |pd| &pd.on_demand).clone(),
-            pagers: old.pagers.clone(),
         };
         let mapping = |access: Access| {
             (
@@ -180,7 +177,7 @@ impl mr::Operations<Device> for Mr {
             region,
         };
         self.node
-            .try_adapter(|adapter| adapter.reregister(self.key, change))?;
+            .try_control(|hca| hca.adapter.reregister(self.key, change))?;
         let old_entry = old.directory.remove(self.key.0);
         if let Some(entry) = entry.unwrap_or(old_entry) {
             new.directory.insert(room, self.key.0, entry);
@@ -189,16 +186,16 @@ impl mr::Operations<Device> for Mr {
         Ok(())
     }
 
-    fn deregister(&self) -> Result {
+    fn deregister(&self) -> Verdict {
         self.node
-            .try_adapter(|adapter| adapter.deregister(self.key))?;
+            .try_control(|hca| hca.adapter.deregister(self.key))?;
         if let Some(user) = &self.user {
             user.directory.remove(self.key.0);
         }
         Ok(())
     }
 
-    fn advise(_: &Device, pd: &Pd, advice: Advice<'_>) -> Result {
+    fn advise(_: &Device, pd: &Pd, advice: Advice<'_>) -> Verdict {
         pd.on_demand.prefetch(&advice)
     }
 }

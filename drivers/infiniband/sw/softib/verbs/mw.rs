@@ -2,11 +2,11 @@
 
 //! Memory windows.
 
-use super::{domain::Pd, Device, WithAdapter};
-use crate::node::{hca::Hca, Node};
-use kernel::{prelude::*, sync::Arc};
+use super::{domain::Pd, Device, TryControl};
+use crate::node::{hca::Hca, Control, Node};
+use kernel::sync::Arc;
 use softib_abi::WindowType;
-use softib_rdma::mw;
+use softib_rdma::{mw, Refusal, Verdict};
 use softib_wire::Key;
 
 pub(crate) struct Mw {
@@ -15,11 +15,12 @@ pub(crate) struct Mw {
 }
 
 impl mw::Operations<Device> for Mw {
-    fn create(device: &Device, pd: &Pd, window_type: u32) -> Result<Self> {
-        let window_type = WindowType::from_raw(window_type).ok_or(EINVAL)?;
+    fn create(device: &Device, pd: &Pd, window_type: u32) -> Verdict<Self> {
+        let window_type = WindowType::from_raw(window_type)
+            .ok_or(Refusal::invalid("a window is of type 1 or 2"))?;
         let key = device
             .node
-            .try_adapter(|adapter| adapter.allocate_window(pd.id, window_type))?;
+            .try_control(|hca| hca.adapter.allocate_window(pd.id, window_type))?;
         Ok(Self {
             node: device.node.clone(),
             key,
@@ -36,6 +37,6 @@ impl Drop for Mw {
         // The window exists for as long as this does, so there is nothing to refuse.
         let _ = self
             .node
-            .with_adapter(|adapter| adapter.deallocate_window(self.key));
+            .control(|hca| hca.adapter.deallocate_window(self.key));
     }
 }

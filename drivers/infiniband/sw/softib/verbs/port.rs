@@ -3,57 +3,69 @@
 //! The verbs that concern a port, and the way to its management agents.
 
 use super::Device;
-use crate::node::{hca, Control};
+use crate::node::{hca::HcaPort, Control};
 use kernel::prelude::*;
 use softib_link::phy::{Speed, Width};
-use softib_mgmt::{Change, Verdict, GUIDS, MTU_CAP, PKEYS};
+use softib_mgmt::{Change, GUIDS, MTU_CAP, PKEYS};
 use softib_rdma::{
     event::PortEvent,
-    port::{self, rates::*, Attributes, Disposition, Mad},
+    port::{self, Attributes, Disposition, Mad},
+    Refusal, Verdict,
 };
 use softib_wire::Gid;
 
+const NO_PORT: Refusal = Refusal::invalid("the device has no such port");
+const NO_ENTRY: Refusal = Refusal::invalid("the index is past the end of the table");
+
 impl Device {
-    fn with_port<R>(&self, port: u32, f: impl FnOnce(&mut hca::Port) -> R) -> Result<R> {
-        self.node.control(|hca| hca.port(port).map(f))
+    fn with_port<R: Send>(
+        &self,
+        port: u32,
+        f: impl FnOnce(&mut HcaPort) -> R + Send,
+    ) -> Verdict<R> {
+        self.node
+            .control(|hca| hca.port(port).map(f).ok_or(NO_PORT))
     }
 }
 
+#[vtable]
 impl port::Operations for Device {
     const PKEYS: u16 = PKEYS as u16;
     const GIDS: u16 = GUIDS as u16;
 
-    fn query_port(&self, port: u32) -> Result<Attributes> {
+    fn query_port(&self, port: u32) -> Verdict<Attributes> {
         self.with_port(port, |port| attributes(port))
     }
 
-    fn modify_capabilities(&self, port: u32, set: u32, clear: u32) -> Result {
+    fn modify_capabilities(&self, port: u32, set: u32, clear: u32) -> Verdict {
         self.node.change(|hca| {
-            hca.port(port)?
-                .managed
-                .modify_capabilities(softib_os::now(), set, clear);
+            hca.port(port).ok_or(NO_PORT)?.managed.modify_capabilities(
+                softib_os::now().as_nanos(),
+                set,
+                clear,
+            );
             Ok(())
         })
     }
 
-    fn pkey(&self, port: u32, index: u16) -> Result<u16> {
+    fn pkey(&self, port: u32, index: u16) -> Verdict<u16> {
         let pkey = self.with_port(port, |port| port.managed.pkeys().get(index))?;
-        Ok(pkey.ok_or(EINVAL)?.0)
+        Ok(pkey.ok_or(NO_ENTRY)?.0)
     }
 
-    fn gid(&self, port: u32, index: u16) -> Result<[u8; 16]> {
+    fn gid(&self, port: u32, index: u16) -> Verdict<[u8; 16]> {
         let index = u8::try_from(index)
             .ok()
             .filter(|&index| usize::from(index) < GUIDS)
-            .ok_or(EINVAL)?;
+            .ok_or(NO_ENTRY)?;
         let gid = self.with_port(port, |port| port.managed.gid(index))?;
         Ok(gid.map_or([0; 16], |gid| gid.0))
     }
 
     fn process_mad(&self, port: u32, mad: &mut Mad) -> Disposition {
-        self.node.change(
-            |hca| match softib_mgmt::process(softib_os::now(), hca, port as u8, mad) {
-                Verdict::Reply(changes) => {
+        self.node.change(|hca| {
+            match softib_mgmt::process(softib_os::now().as_nanos(), hca, port as u8, mad) {
+                softib_mgmt::Verdict::Reply(changes) => {
                     if let Some(events) = &hca.events {
                         changes
                             .iter()
@@ -61,15 +73,15 @@ impl port::Operations for Device {
                     }
                     Disposition::Reply
                 }
-                Verdict::PassOn => Disposition::PassOn,
-                Verdict::Drop => Disposition::Consumed,
-            },
-        )
+                softib_mgmt::Verdict::PassOn => Disposition::PassOn,
+                softib_mgmt::Verdict::Drop => Disposition::Consumed,
+            }
+        })
     }
 
-    fn read_counters(&self, port: u32, values: &mut [u64]) -> Result {
+    fn read_counters(&self, port: u32, values: &mut [u64]) -> Verdict {
         self.node.control(|hca| {
-            let port = hca.port(port)?.number;
+            let port = hca.port(port).ok_or(NO_PORT)?.number;
             for (value, (_, count)) in values.iter_mut().zip(hca.adapter.counters(port).iter()) {
                 *value = count;
             }
@@ -88,7 +100,7 @@ fn event(change: Change) -> PortEvent {
     }
 }
 
-fn attributes(hca::Port { managed, link, .. }: &hca::Port) -> Attributes {
+fn attributes(HcaPort { managed, link, .. }: &HcaPort) -> Attributes {
     // Hardware reports some rate while its link is down, and sysfs refuses to show none.
     let (speed, width) = link
         .mode()
@@ -97,18 +109,18 @@ fn attributes(hca::Port { managed, link, .. }: &hca::Port) -> Attributes {
         state: link.state().code().into(),
         phys_state: link.physical_state() as u8,
         active_speed: match speed {
-            Speed::Sdr => IB_SPEED_SDR,
-            Speed::Ddr => IB_SPEED_DDR,
-            Speed::Qdr => IB_SPEED_QDR,
-            Speed::Fdr => IB_SPEED_FDR,
-            Speed::Edr => IB_SPEED_EDR,
-        } as u16,
+            Speed::Sdr => port::Speed::Sdr,
+            Speed::Ddr => port::Speed::Ddr,
+            Speed::Qdr => port::Speed::Qdr,
+            Speed::Fdr => port::Speed::Fdr,
+            Speed::Edr => port::Speed::Edr,
+        },
         active_width: match width {
-            Width::X1 => IB_WIDTH_1X,
-            Width::X4 => IB_WIDTH_4X,
-            Width::X8 => IB_WIDTH_8X,
-            Width::X12 => IB_WIDTH_12X,
-        } as u8,
+            Width::X1 => port::Width::X1,
+            Width::X4 => port::Width::X4,
+            Width::X8 => port::Width::X8,
+            Width::X12 => port::Width::X12,
+        },
         subnet_prefix: managed.gid(0).map_or(0, Gid::prefix),
         max_mtu: MTU_CAP.code().into(),
         active_mtu: managed.mtu().code().into(),
@@ -124,6 +136,5 @@ fn attributes(hca::Port { managed, link, .. }: &hca::Port) -> Attributes {
         sm_lid: managed.sm_lid().0.into(),
         sm_sl: managed.sm_sl().get(),
         subnet_timeout: managed.subnet_timeout(),
-        ..Attributes::default()
     }
 }

@@ -7,21 +7,28 @@ mod queues;
 
 use super::{
     allowance::Share,
-    context::{Caller, Offer},
-    doorbell::Doorbell,
-    errno,
-    platform::QpObserver,
+    context::{Caller, MmapEntry},
     post::Posted,
-    Device, WithAdapter,
+    refusal, Device, TryControl,
 };
-use crate::node::{self, hca::Hca, Control, Node};
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use kernel::{prelude::*, sync::Arc};
-use queues::{KernelQueues, Rings};
+use crate::node::{
+    self,
+    hca::{Doorbell, Hca, Kernel, QpObserver},
+    AnyNode, Control, Node,
+};
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
+use queues::{KernelQueues, Rings, INCOMPLETE};
 use softib_abi::QpState;
 use softib_rdma::{
     qp::{self, Attributes, Init, Kind, Modification},
     request::{Receives, Sends},
+    Refusal, Verdict,
 };
 use softib_transport::{Owner, QpId, QpInit, QpKind};
 use softib_wire::{Gid, Lid, Qpn};
@@ -33,7 +40,7 @@ enum Poster {
         doorbell: Doorbell,
     },
     Process {
-        _rings: [Option<Offer>; 2],
+        _rings: [Option<MmapEntry>; 2],
         doorbell: Doorbell,
     },
     /// An XRC target has no queues.
@@ -49,10 +56,22 @@ pub(crate) struct Qp {
 }
 
 impl Qp {
-    /// Puts a QP in the engine. It stays there only as long as the result lives.
-    fn add(device: &Device, init: QpInit<super::Kernel>) -> Result<Self> {
-        let share = device.allowances.qps.take(init.owner == Owner::User)?;
-        let (id, number) = device.node.try_adapter(|adapter| adapter.create_qp(init))?;
+    /// Puts a QP in the engine, where it stays only as long as the result lives. Only a kernel
+    /// consumer's has a `cookie`.
+    fn add(
+        device: &Device,
+        init: &Init<'_, Device>,
+        kind: QpKind<Kernel>,
+        cookie: Option<u64>,
+    ) -> Verdict<Self> {
+        let share = device.allowances.qps.take(cookie.is_none())?;
+        let init = QpInit {
+            kind,
+            owner: cookie.map_or(Owner::User, |_| Owner::Kernel),
+            cookie: cookie.unwrap_or(0),
+            observer: QpObserver(init.handle.clone()),
+        };
+        let (id, number) = device.node.try_control(|hca| hca.adapter.create_qp(init))?;
         Ok(Self {
             node: device.node.clone(),
             id,
@@ -63,9 +82,9 @@ impl Qp {
     }
 
     /// Lets `post` write a kernel consumer's requests, and tells the engine.
-    fn post(&self, post: impl FnOnce(&KernelQueues) -> Result<Posted>) -> Result {
+    fn post(&self, post: impl FnOnce(&KernelQueues) -> Verdict<Posted>) -> Verdict {
         let Poster::Kernel { queues, doorbell } = &self.poster else {
-            return Err(EINVAL);
+            return Err(Refusal::invalid("the QP is a process's"));
         };
         let posted = post(queues)?;
         if posted.needs_doorbell {
@@ -82,23 +101,19 @@ impl Qp {
     }
 }
 
+#[vtable]
 impl qp::Operations<Device> for Qp {
-    fn create(device: &Device, init: Init<'_, Device>, caller: Option<Caller<'_>>) -> Result<Self> {
-        static NEXT_COOKIE: AtomicU64 = AtomicU64::new(1);
+    fn create(
+        device: &Device,
+        init: Init<'_, Device>,
+        caller: Option<Caller<'_>>,
+    ) -> Verdict<Self> {
+        static NEXT_COOKIE: Atomic<u64> = Atomic::new(1);
 
-        let observer = QpObserver(init.handle.clone());
         if init.kind == Kind::XrcTarget {
             *init.capacity = Default::default();
-            let kind = QpKind::XrcTarget(init.xrcd.ok_or(EINVAL)?.id);
-            return Self::add(
-                device,
-                QpInit {
-                    kind,
-                    owner: Owner::User,
-                    cookie: 0,
-                    observer,
-                },
-            );
+            let kind = QpKind::XrcTarget(init.xrcd.ok_or(INCOMPLETE)?.id);
+            return Self::add(device, &init, kind, None);
         }
 
         let rings = Rings::new(&init, caller.as_ref())?;
@@ -106,36 +121,24 @@ impl qp::Operations<Device> for Qp {
         *init.capacity = rings.capacity();
         if let Some(caller) = caller {
             caller.respond(&rings.response())?;
-            let mut qp = Self::add(
-                device,
-                QpInit {
-                    kind,
-                    owner: Owner::User,
-                    cookie: 0,
-                    observer,
-                },
-            )?;
+            let mut qp = Self::add(device, &init, kind, None)?;
+            let page = caller.context().doorbell_page.clone();
             qp.poster = Poster::Process {
-                _rings: rings.into_offers(),
-                doorbell: Doorbell::new(qp.id, &device.doorbells)?,
+                _rings: rings.into_mmap_entries(),
+                doorbell: Doorbell::new(qp.id, Some(page), &device.doorbells)?,
             };
             return Ok(qp);
         }
 
-        let cookie = NEXT_COOKIE.fetch_add(1, Relaxed);
-        let queues = KernelQueues::new(&init, &rings, cookie)?;
-        let mut qp = Self::add(
-            device,
-            QpInit {
-                kind,
-                owner: Owner::Kernel,
-                cookie,
-                observer,
-            },
-        )?;
+        let (kernel, cookie) = (
+            init.kernel.as_ref().ok_or(INCOMPLETE)?,
+            NEXT_COOKIE.fetch_add(1, Relaxed),
+        );
+        let queues = KernelQueues::new(device, &init, kernel, &rings, cookie)?;
+        let mut qp = Self::add(device, &init, kind, Some(cookie))?;
         qp.poster = Poster::Kernel {
             queues,
-            doorbell: Doorbell::new(qp.id, &device.doorbells)?,
+            doorbell: Doorbell::new(qp.id, None, &device.doorbells)?,
         };
         Ok(qp)
     }
@@ -144,14 +147,16 @@ impl qp::Operations<Device> for Qp {
         self.number.get()
     }
 
-    fn modify(&self, modification: &Modification) -> Result {
+    fn modify(&self, modification: &Modification) -> Verdict {
         let change = attributes::change(&modification.attributes)?;
         let modify = |hca: &mut Hca| {
-            let state = hca.adapter.query_qp(self.id).map_err(errno)?.state;
+            let state = hca.adapter.query_qp(self.id).map_err(refusal)?.state;
             if !modification.is_allowed_from(state as u32) {
-                return Err(EINVAL);
+                return Err(Refusal::invalid(
+                    "this transition does not exist, or takes other attributes",
+                ));
             }
-            hca.adapter.modify_qp(self.id, &change).map_err(errno)
+            hca.adapter.modify_qp(self.id, &change).map_err(refusal)
         };
         match (change.state, &self.poster) {
             (Some(QpState::Reset), _) => self
@@ -165,52 +170,45 @@ impl qp::Operations<Device> for Qp {
         }
     }
 
-    fn query(&self) -> Result<Attributes> {
-        let current = self.node.try_adapter(|adapter| adapter.query_qp(self.id))?;
+    fn query(&self) -> Verdict<Attributes> {
+        let current = self.node.try_control(|hca| hca.adapter.query_qp(self.id))?;
         Ok(attributes::report(&current))
     }
 
-    fn attach(&self, gid: [u8; 16], lid: u16) -> Result {
+    fn attach(&self, gid: [u8; 16], lid: u16) -> Verdict {
         self.node
-            .try_adapter(|adapter| adapter.attach_multicast(self.id, Gid(gid), Lid(lid)))
+            .try_control(|hca| hca.adapter.attach_multicast(self.id, Gid(gid), Lid(lid)))
     }
 
-    fn detach(&self, gid: [u8; 16], lid: u16) -> Result {
+    fn detach(&self, gid: [u8; 16], lid: u16) -> Verdict {
         self.node
-            .try_adapter(|adapter| adapter.detach_multicast(self.id, Gid(gid), Lid(lid)))
+            .try_control(|hca| hca.adapter.detach_multicast(self.id, Gid(gid), Lid(lid)))
     }
 
-    fn post_send(&self, requests: &mut Sends<'_, Device>) -> Result {
+    fn post_send(&self, requests: &mut Sends<'_, Device>) -> Verdict {
         self.post(|queues| Ok(queues.send.post(requests)))
     }
 
-    fn post_receive(&self, requests: &mut Receives<'_>) -> Result {
+    fn post_receive(&self, requests: &mut Receives<'_>) -> Verdict {
         self.post(|queues| {
             Ok(queues
                 .receive
                 .as_ref()
-                .ok_or(EINVAL)?
+                .ok_or(INCOMPLETE)?
                 .post(requests, queues.receive_cq.as_ref()))
         })
     }
 
-    /// `EAGAIN` asks the process to ring again whenever it would otherwise only poll.
-    fn ring_doorbell(&self) -> Result {
-        let Poster::Process { doorbell, .. } = &self.poster else {
-            return Ok(());
-        };
-        let directly = |hca: &mut Hca| hca.adapter.doorbell(self.id);
-        match node::run(&self.node, directly, || doorbell.ring()) {
-            true => Err(EAGAIN),
-            false => Ok(()),
+    fn ring_doorbell(&self) {
+        if let Poster::Process { doorbell, .. } = &self.poster {
+            node::ring_doorbell(&self.node, |hca| hca.answer(doorbell), || doorbell.ring());
         }
     }
 }
 
 impl Drop for Qp {
     fn drop(&mut self) {
-        self.node
-            .with_adapter(|adapter| adapter.destroy_qp(self.id));
+        self.node.control(|hca| hca.destroy_qp(self.id));
         self.clear_kernel_queues();
     }
 }

@@ -4,12 +4,15 @@
 
 use super::{
     allowance::Share,
-    context::{Caller, NewRing, ResizableRing},
-    platform::SrqObserver,
-    post::ReceiveQueue,
-    Device, WithAdapter,
+    context::Caller,
+    post::{PostedRegion, ReceiveQueue},
+    ring::{NewRing, ResizableRing},
+    Device, TryControl,
 };
-use crate::node::{hca::Hca, Node};
+use crate::node::{
+    hca::{Hca, SrqObserver},
+    Control, Node,
+};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -19,6 +22,7 @@ use softib_abi::Geometry;
 use softib_rdma::{
     request::Receives,
     srq::{self, Attributes, Init},
+    Refusal, Verdict,
 };
 use softib_transport::{Owner, SrqId, SrqInit};
 
@@ -31,8 +35,13 @@ pub(crate) struct Srq {
     _share: Share,
 }
 
+#[vtable]
 impl srq::Operations<Device> for Srq {
-    fn create(device: &Device, init: Init<'_, Device>, caller: Option<Caller<'_>>) -> Result<Self> {
+    fn create(
+        device: &Device,
+        init: Init<'_, Device>,
+        caller: Option<Caller<'_>>,
+    ) -> Verdict<Self> {
         let Attributes {
             max_wr, max_sge, ..
         } = *init.attributes;
@@ -41,9 +50,12 @@ impl srq::Operations<Device> for Srq {
             Geometry::recv(max_wr, max_sge).filter(|_| max_wr > 0),
             caller.as_ref(),
         )?;
-        let (owner, queue) = match caller {
-            Some(_) => (Owner::User, None),
-            None => (Owner::Kernel, Some(ReceiveQueue::new(new.end()?)?)),
+        let (owner, queue) = match init.kernel {
+            None => (Owner::User, None),
+            Some(queue) => {
+                let region = PostedRegion::new(device, init.pd, queue)?;
+                (Owner::Kernel, Some(ReceiveQueue::new(new.end()?, region)?))
+            }
         };
         let srq = SrqInit {
             owner,
@@ -54,7 +66,7 @@ impl srq::Operations<Device> for Srq {
         };
         let geometry = new.geometry();
         let ring = KBox::pin_init(new_mutex!(ResizableRing::new(new)), GFP_KERNEL_ACCOUNT)?;
-        let id = device.node.try_adapter(|adapter| adapter.create_srq(srq))?;
+        let id = device.node.try_control(|hca| hca.adapter.create_srq(srq))?;
         (init.attributes.max_wr, init.attributes.max_sge) = (geometry.depth(), geometry.max_sge());
         Ok(Self {
             node: device.node.clone(),
@@ -69,28 +81,33 @@ impl srq::Operations<Device> for Srq {
         self.id.number().get()
     }
 
-    fn modify(&self, depth: Option<u32>, limit: Option<u32>, caller: Option<Caller<'_>>) -> Result {
+    fn modify(
+        &self,
+        depth: Option<u32>,
+        limit: Option<u32>,
+        caller: Option<Caller<'_>>,
+    ) -> Verdict {
         let modify = |new| {
             self.node
-                .try_adapter(|adapter| adapter.modify_srq(self.id, new, limit))
+                .try_control(|hca| hca.adapter.modify_srq(self.id, new, limit))
                 .map(drop)
         };
         let Some(depth) = depth else {
             return modify(None);
         };
         // A kernel consumer may post in an interrupt, so it cannot be held off while the ring moves.
-        let caller = caller.ok_or(EOPNOTSUPP)?;
+        let caller = caller.ok_or(Refusal::unsupported("only a process can resize an SRQ"))?;
         let mut ring = self.ring.lock();
         let geometry = Geometry::recv(depth, ring.geometry().max_sge()).filter(|_| depth > 0);
         ring.resize(geometry, &caller, |new| modify(Some(new)))
             .map(drop)
     }
 
-    fn query(&self) -> Result<Attributes> {
+    fn query(&self) -> Verdict<Attributes> {
         let geometry = self.ring.lock().geometry();
         let srq_limit = self
             .node
-            .try_adapter(|adapter| adapter.srq_limit(self.id))?;
+            .try_control(|hca| hca.adapter.srq_limit(self.id))?;
         Ok(Attributes {
             max_wr: geometry.depth(),
             max_sge: geometry.max_sge(),
@@ -98,10 +115,10 @@ impl srq::Operations<Device> for Srq {
         })
     }
 
-    fn post(&self, requests: &mut Receives<'_>) -> Result {
+    fn post(&self, requests: &mut Receives<'_>) -> Verdict {
         self.queue
             .as_ref()
-            .ok_or(EINVAL)?
+            .ok_or(Refusal::invalid("the SRQ is a process's"))?
             .post(requests, None)
             .result
     }
@@ -109,7 +126,6 @@ impl srq::Operations<Device> for Srq {
 
 impl Drop for Srq {
     fn drop(&mut self) {
-        self.node
-            .with_adapter(|adapter| adapter.destroy_srq(self.id));
+        self.node.control(|hca| hca.adapter.destroy_srq(self.id));
     }
 }

@@ -87,7 +87,7 @@ impl Cable for LinkCable {
             link.receive(
                 Context {
                     now,
-                    vector: self.vector,
+                    unit: self.vector.into(),
                     buffers,
                     sink: None,
                 },
@@ -115,7 +115,7 @@ impl Cable for LinkCable {
         let len = link.transmit(
             Context {
                 now,
-                vector: self.vector,
+                unit: self.vector.into(),
                 buffers,
                 sink: None,
             },

@@ -3,15 +3,21 @@
 //! A QP's attributes, between the integers of the verbs and the types of the transport engine.
 
 use crate::verbs::ah::{from_vector, to_vector};
-use kernel::prelude::*;
 use softib_abi::{Access, QpState};
-use softib_rdma::qp::{AlternatePath, Attributes};
+use softib_rdma::{
+    qp::{AlternatePath, Attributes},
+    Refusal, Verdict,
+};
 use softib_transport::{Migration, Modify, Path, PortNumber};
 use softib_wire::{Mtu, Psn, Qkey, Qpn};
 
-/// Converts an attribute that is present, and refuses it if `convert` does.
-fn checked<T, U>(value: Option<T>, convert: impl FnOnce(T) -> Option<U>) -> Result<Option<U>> {
-    value.map(|value| convert(value).ok_or(EINVAL)).transpose()
+/// Converts an attribute that is present, and refuses it with `rule` if `convert` does.
+fn checked<T, U>(
+    value: Option<T>,
+    convert: impl FnOnce(T) -> Option<U>,
+    rule: &'static str,
+) -> Verdict<Option<U>> {
+    (value.map(|value| convert(value).ok_or(Refusal::invalid(rule)))).transpose()
 }
 
 fn migration(raw: u32) -> Option<Migration> {
@@ -29,21 +35,25 @@ fn path(alternate: AlternatePath) -> Option<Path> {
     })
 }
 
-pub(super) fn change(new: &Attributes) -> Result<Modify> {
+pub(super) fn change(new: &Attributes) -> Verdict<Modify> {
     Ok(Modify {
-        state: checked(new.qp_state, QpState::from_raw)?,
-        current_state: checked(new.cur_qp_state, QpState::from_raw)?,
+        state: checked(new.qp_state, QpState::from_raw, "no such qp_state")?,
+        current_state: checked(new.cur_qp_state, QpState::from_raw, "no such cur_qp_state")?,
         notify_drained: new.en_sqd_async_notify.is_some_and(|notify| notify != 0),
         access: new.qp_access_flags.map(|flags| Access(flags as u32)),
         qkey: new.qkey.map(Qkey),
-        dest_qp: checked(new.dest_qp_num, Qpn::checked)?,
-        mtu: checked(new.path_mtu, |code| Mtu::from_code(code.try_into().ok()?))?,
-        port: checked(new.port_num, PortNumber::new)?,
+        dest_qp: checked(new.dest_qp_num, Qpn::checked, "no such dest_qp_num")?,
+        mtu: checked(
+            new.path_mtu,
+            |code| Mtu::from_code(code.try_into().ok()?),
+            "no such path_mtu",
+        )?,
+        port: checked(new.port_num, PortNumber::new, "no such port_num")?,
         address: new.address.as_ref().map(to_vector),
         pkey_index: new.pkey_index,
         timeout: new.timeout,
-        alternate: checked(new.alternate, path)?,
-        migration: checked(new.path_mig_state, migration)?,
+        alternate: checked(new.alternate, path, "no such alt_port_num")?,
+        migration: checked(new.path_mig_state, migration, "no such path_mig_state")?,
         rq_psn: new.rq_psn.map(Psn::new),
         sq_psn: new.sq_psn.map(Psn::new),
         retry_count: new.retry_cnt,

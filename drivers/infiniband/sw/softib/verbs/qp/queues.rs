@@ -2,18 +2,26 @@
 
 //! The rings of a new QP, and their ends.
 
-use crate::verbs::{
-    context::{Caller, NewRing, Offer},
-    cq::Admission,
-    post::{ReceiveQueue, SendQueue},
-    Device, Kernel,
+use crate::{
+    node::hca::Kernel,
+    verbs::{
+        context::{Caller, MmapEntry},
+        cq::Attachment,
+        post::{PostedRegion, ReceiveQueue, SendQueue},
+        ring::NewRing,
+        Device,
+    },
 };
-use kernel::prelude::*;
 use softib_abi::{command::QpResponse, Geometry, Sge, Transport};
-use softib_rdma::qp::{Capacity, Init, Kind};
+use softib_rdma::{
+    qp::{Capacity, Init, KernelQp, Kind},
+    Refusal, Verdict,
+};
 use softib_transport::{PortNumber, QpKind, Receives, Sends};
 
 const SGE_BYTES: u32 = size_of::<Sge>() as u32;
+
+pub(super) const INCOMPLETE: Refusal = Refusal::invalid("the QP lacks a domain or a queue");
 
 /// The rings of any QP but an XRC target.
 pub(super) struct Rings {
@@ -22,11 +30,11 @@ pub(super) struct Rings {
 }
 
 impl Rings {
-    pub(super) fn new(init: &Init<'_, Device>, caller: Option<&Caller<'_>>) -> Result<Self> {
+    pub(super) fn new(init: &Init<'_, Device>, caller: Option<&Caller<'_>>) -> Verdict<Self> {
         let wanted = &*init.capacity;
         // Kernel consumers' buffers are only ever reached through a key.
         if caller.is_none() && wanted.max_inline_data > 0 {
-            return Err(EOPNOTSUPP);
+            return Err(Refusal::unsupported("no inline sends for the kernel"));
         }
         // As on hardware, the room of the SGEs holds inline bytes too. `rdma_xclient` counts on it.
         let spare = caller.map_or(0, |_| wanted.max_send_sge.saturating_mul(SGE_BYTES));
@@ -70,26 +78,26 @@ impl Rings {
         }
     }
 
-    pub(super) fn into_offers(self) -> [Option<Offer>; 2] {
-        [self.send.offer, self.receive.and_then(|ring| ring.offer)]
+    pub(super) fn into_mmap_entries(self) -> [Option<MmapEntry>; 2] {
+        [self.send.entry, self.receive.and_then(|ring| ring.entry)]
     }
 
     /// The QP's kind, with the engine's ends of the rings.
-    pub(super) fn kind(&self, init: &Init<'_, Device>) -> Result<QpKind<Kernel>> {
-        let pd = init.pd.ok_or(EINVAL)?.id;
+    pub(super) fn kind(&self, init: &Init<'_, Device>) -> Verdict<QpKind<Kernel>> {
+        let pd = init.pd.ok_or(INCOMPLETE)?.id;
         let sends = Sends {
             ring: self.send.end()?,
-            cq: init.send_cq.ok_or(EINVAL)?.id,
+            cq: init.send_cq.ok_or(INCOMPLETE)?.id,
             signal_all: init.signal_all,
         };
-        let receives = || -> Result<_> {
-            let cq = init.receive_cq.ok_or(EINVAL)?.id;
+        let receives = || -> Verdict<_> {
+            let cq = init.receive_cq.ok_or(INCOMPLETE)?.id;
             Ok(match &self.receive {
                 Some(ring) => Receives::Own(ring.end()?, cq),
-                None => Receives::Shared(init.srq.ok_or(EINVAL)?.id, cq),
+                None => Receives::Shared(init.srq.ok_or(INCOMPLETE)?.id, cq),
             })
         };
-        let port = |number| PortNumber::new(number).ok_or(EINVAL);
+        let port = |number| PortNumber::new(number).ok_or(Refusal::invalid("no such port_num"));
         Ok(match init.kind {
             Kind::Smi(number) => QpKind::Smi(port(number)?, pd, sends, receives()?),
             Kind::Gsi(number) => QpKind::Gsi(port(number)?, pd, sends, receives()?),
@@ -97,7 +105,7 @@ impl Rings {
             Kind::Uc => QpKind::Uc(pd, sends, receives()?),
             Kind::Ud => QpKind::Ud(pd, sends, receives()?),
             Kind::XrcInitiator => QpKind::XrcInitiator(pd, sends),
-            Kind::XrcTarget => return Err(EINVAL),
+            Kind::XrcTarget => return Err(INCOMPLETE),
         })
     }
 }
@@ -106,29 +114,46 @@ impl Rings {
 pub(super) struct KernelQueues {
     pub(super) send: SendQueue,
     pub(super) receive: Option<ReceiveQueue>,
-    pub(super) receive_cq: Option<Admission>,
+    pub(super) receive_cq: Option<Attachment>,
 }
 
 impl KernelQueues {
-    pub(super) fn new(init: &Init<'_, Device>, rings: &Rings, cookie: u64) -> Result<Self> {
+    pub(super) fn new(
+        device: &Device,
+        init: &Init<'_, Device>,
+        qp: &KernelQp,
+        rings: &Rings,
+        cookie: u64,
+    ) -> Verdict<Self> {
         let transport = match init.kind {
             Kind::Rc => Transport::Rc,
             Kind::Uc => Transport::Uc,
             Kind::Ud | Kind::Smi(_) | Kind::Gsi(_) => Transport::Ud,
-            // The kernel's work requests have no field for the remote SRQ.
-            Kind::XrcInitiator | Kind::XrcTarget => return Err(EOPNOTSUPP),
+            Kind::XrcInitiator | Kind::XrcTarget => {
+                return Err(Refusal::unsupported(
+                    "the kernel's requests cannot name a remote SRQ",
+                ))
+            }
         };
-        let send_cq = init.send_cq.ok_or(EINVAL)?.admit(cookie, &init.handle)?;
+        let region = |queue| PostedRegion::new(device, init.pd.ok_or(INCOMPLETE)?, queue);
+        let receive_queue = qp
+            .receive_queue()
+            .ok_or(Refusal::invalid("the SRQ is a process's"))?;
+        let send_cq = init.send_cq.ok_or(INCOMPLETE)?.attach(cookie, qp)?;
+        let receive = |ring: &NewRing| -> Verdict<_> {
+            Ok(ReceiveQueue::new(ring.end()?, region(receive_queue)?)?)
+        };
         Ok(Self {
-            send: SendQueue::new(rings.send.end()?, transport, send_cq)?,
-            receive: rings
-                .receive
-                .as_ref()
-                .map(|ring| ReceiveQueue::new(ring.end()?))
-                .transpose()?,
+            send: SendQueue::new(
+                rings.send.end()?,
+                transport,
+                region(qp.send_queue())?,
+                send_cq,
+            )?,
+            receive: rings.receive.as_ref().map(receive).transpose()?,
             receive_cq: init
                 .receive_cq
-                .map(|cq| cq.admit(cookie, &init.handle))
+                .map(|cq| cq.attach(cookie, qp))
                 .transpose()?,
         })
     }

@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How bursts travel between two ports. A cable knows nothing of nodes, or of what its bursts mean.
+
+mod local;
+mod shared;
+
+pub(crate) use local::LocalCable;
+pub(crate) use shared::{SharedCable, SharedMemory};
+
+use softib_link::{End, Settings};
+use softib_time::Instant;
+
+/// What has happened at a cable's far end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Event {
+    /// It has come, gone or changed the settings.
+    Changed,
+    /// It has done something impossible, and counts as gone.
+    Failed,
+}
+
+/// What is left after [`Cable::receive`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Received {
+    /// Whether more bursts are waiting.
+    pub(crate) has_more: bool,
+    /// Whether the far end may be waiting for the room that has been freed.
+    pub(crate) unblocks: bool,
+}
+
+/// One end of a cable.
+///
+/// A turn of its port is [`Self::poll`], any number of [`Self::receive`] and [`Self::transmit`], and
+/// [`Self::sleep`] unless another turn follows. None of those may block. If the far end is a node of
+/// this machine, the port gives it its turns; any other is for the cable to wake.
+pub(crate) trait Cable: Send {
+    fn settings(&self) -> &Settings;
+
+    /// Changes them at this end, and at a far end in another machine.
+    fn set_settings(&mut self, settings: &Settings);
+
+    /// Which end this is, while the far end is there.
+    fn end(&self) -> Option<End>;
+
+    /// Starts a turn.
+    fn poll(&mut self, _now: Instant) -> Option<Event> {
+        None
+    }
+
+    /// Lends `read` each burst that has arrived, for as long as it returns true.
+    fn receive(&mut self, read: &mut dyn FnMut(&[u8]) -> bool) -> Received;
+
+    /// Lets `write` fill a slot, sends as many bytes as it says, and returns that number. If nothing
+    /// can be sent, the slot is empty.
+    fn transmit(&mut self, now: Instant, write: &mut dyn FnMut(&mut [u8]) -> usize) -> usize;
+
+    /// Whether nothing can be sent until the far end has read something.
+    fn is_full(&self) -> bool;
+
+    /// Asks to be woken for work, and returns when the port needs a turn in any case: `now` if there
+    /// is work already.
+    fn sleep(&mut self, _now: Instant) -> Option<Instant> {
+        None
+    }
+}
