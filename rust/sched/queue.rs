@@ -2,18 +2,18 @@
 
 //! A first-in, first-out queue that needs no allocation.
 
-/// Up to `N` items.
+/// Up to `N` items. A free place holds the default value.
 pub(crate) struct Queue<T, const N: usize> {
-    items: [Option<T>; N],
+    items: [T; N],
     first: usize,
     len: usize,
 }
 
-impl<T, const N: usize> Queue<T, N> {
+impl<T: Default, const N: usize> Queue<T, N> {
     #[inline]
     pub(crate) fn new() -> Self {
         Self {
-            items: [const { None }; N],
+            items: core::array::from_fn(|_| T::default()),
             first: 0,
             len: 0,
         }
@@ -31,15 +31,15 @@ impl<T, const N: usize> Queue<T, N> {
 
     #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
-        (0..self.len).filter_map(|age| self.items.get(self.place(age))?.as_ref())
+        (0..self.len).filter_map(|age| self.items.get(self.place(age)))
     }
 
     /// Adds `item`, for which the caller has seen that there is room.
     #[inline]
     pub(crate) fn push(&mut self, item: T) {
         let place = self.place(self.len);
-        if let Some(free @ None) = self.items.get_mut(place) {
-            *free = Some(item);
+        if let Some(free) = self.items.get_mut(place).filter(|_| self.len < N) {
+            *free = item;
             self.len = self.len.wrapping_add(1);
         }
     }
@@ -49,6 +49,6 @@ impl<T, const N: usize> Queue<T, N> {
         self.len = self.len.checked_sub(1)?;
         let oldest = self.place(0);
         self.first = self.first.wrapping_add(1);
-        self.items.get_mut(oldest)?.take()
+        self.items.get_mut(oldest).map(core::mem::take)
     }
 }

@@ -46,9 +46,10 @@ pub enum Role {
 }
 
 /// A node, as a [`Run`] names it.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub enum Target<N> {
     /// The one for which the thread came, and to which it needs no reference of its own.
+    #[default]
     Origin,
     /// Another.
     Other(N),
@@ -100,6 +101,7 @@ pub struct Run<'a, N> {
     /// The origin's count when the thread came.
     completions: u64,
     poll: Option<BusyPoll>,
+    /// Whether the thread has yet to busy-poll the origin, which it does at most once.
     may_poll: bool,
 }
 
@@ -107,31 +109,23 @@ impl<'a, N: Clone + Deref<Target: Schedulable>> Run<'a, N> {
     /// A thread has come for `origin`. If it holds that node's lock, it takes a turn at once.
     #[inline]
     pub fn new(origin: &'a NodeState, role: Role) -> Self {
-        let mut run = Self {
+        // Neighbours then only ask for the origin's turns, so it is claimed as early as it can be.
+        let may_poll = role != Role::Worker;
+        let poll = may_poll.then(|| BusyPoll::claim(origin)).flatten();
+        Self {
             origin,
             role,
-            queue: Queue::new(),
             is_new: role != Role::IdleWorker,
             budget: BUDGET,
             completions: origin.completions(),
-            poll: None,
-            may_poll: role != Role::Worker,
-        };
-        run.try_to_poll();
-        run
-    }
-
-    /// Neighbours then only ask for the origin's turns, so this is done as early as it can be.
-    #[inline]
-    fn try_to_poll(&mut self) {
-        if self.may_poll {
-            self.poll = BusyPoll::claim(self.origin);
-            self.may_poll = self.poll.is_none();
+            may_poll: may_poll && poll.is_none(),
+            poll,
+            queue: Queue::new(),
         }
     }
 
-    /// In its turn, `node` has sent or been sent [bulk](Traffic::is_bulk) `traffic`. Returns whether to offer the node to an
-    /// [idle worker](Role::IdleWorker).
+    /// In its turn, `node` has sent or been sent [bulk](Traffic::is_bulk) `traffic`. Returns whether
+    /// to offer the node to an [idle worker](Role::IdleWorker).
     #[inline]
     #[must_use]
     pub fn note_bulk(&self, node: &NodeState, traffic: Traffic, now: Instant) -> bool {
@@ -190,7 +184,10 @@ impl<'a, N: Clone + Deref<Target: Schedulable>> Run<'a, N> {
     /// What to do next.
     #[inline]
     pub fn next(&mut self, cpu: &impl Cpu) -> Decision<N> {
-        self.try_to_poll();
+        if self.may_poll {
+            self.poll = BusyPoll::claim(self.origin);
+            self.may_poll = self.poll.is_none();
+        }
         if core::mem::take(&mut self.is_new) {
             self.queue.push(Target::Origin);
         }

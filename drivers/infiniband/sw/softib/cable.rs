@@ -31,9 +31,10 @@ pub(crate) struct Received {
 
 /// One end of a cable.
 ///
-/// A turn of its port is [`Self::poll`], any number of [`Self::receive`] and [`Self::transmit`], and
-/// [`Self::sleep`] unless another turn follows. None of those may block. If the far end is a node of
-/// this machine, the port gives it its turns; any other is for the cable to wake.
+/// A turn of its port is any number of [`Self::receive`] and [`Self::transmit`]. If the far end is a
+/// node of this machine, the port gives it its turns. Any other is for the cable to watch and wake, so
+/// then the turn starts with [`Self::poll`], and ends with [`Self::sleep`] unless another follows. None
+/// of those may block.
 pub(crate) trait Cable: Send {
     fn settings(&self) -> &Settings;
 

@@ -104,11 +104,18 @@ impl Transceiver {
         }
     }
 
+    /// The cable, if it leaves this machine.
+    #[inline]
+    fn remote_cable(&mut self) -> Option<&mut KBox<dyn Cable>> {
+        let plug = self.plug.as_mut()?;
+        plug.neighbour.is_none().then_some(&mut plug.cable)
+    }
+
     /// Starts a turn. What has happened to the cable is for [`Self::handle`].
     #[inline]
     pub(super) fn begin_turn(&mut self, now: Instant) -> Option<Event> {
         (self.traffic, self.bursts_sent) = (None, 0);
-        self.plug.as_mut()?.cable.poll(now)
+        self.remote_cable()?.poll(now)
     }
 
     #[cold]
@@ -149,9 +156,10 @@ impl Transceiver {
         now: Instant,
         mut write: impl FnMut(Context<'_>, &mut [u8]) -> usize,
     ) -> bool {
-        let mut write = |slot: &mut [u8]| write(self.coder.context(now), slot);
+        let write: &mut dyn FnMut(&mut [u8]) -> usize =
+            &mut |slot| write(self.coder.context(now), slot);
         let len = match &mut self.plug {
-            Some(plug) => plug.cable.transmit(now, &mut write),
+            Some(plug) => plug.cable.transmit(now, write),
             None => write(&mut []),
         };
         if len > 0 {
@@ -183,6 +191,6 @@ impl Transceiver {
     /// As [`Cable::sleep`].
     #[inline]
     pub(super) fn sleep(&mut self, now: Instant) -> Option<Instant> {
-        self.plug.as_mut()?.cable.sleep(now)
+        self.remote_cable()?.sleep(now)
     }
 }

@@ -164,10 +164,15 @@ impl Doorbells {
     #[inline]
     pub(super) fn answer_rung(&mut self, adapter: &mut Adapter<Kernel>) {
         if self.rung.any.load(Relaxed) {
-            // Each leaves the list before it is answered, so that it can ring again from then on.
-            for entry in self.rung.take().into_iter().map(ListArc::into_arc) {
-                self.answer(entry.qp, entry.page.as_ref(), adapter);
-            }
+            self.answer_all(self.rung.take(), adapter);
+        }
+    }
+
+    /// Each leaves the list before it is answered, so that it can ring again from then on.
+    #[inline(never)]
+    fn answer_all(&mut self, list: List<Entry>, adapter: &mut Adapter<Kernel>) {
+        for entry in list.into_iter().map(ListArc::into_arc) {
+            self.answer(entry.qp, entry.page.as_ref(), adapter);
         }
     }
 

@@ -6,7 +6,7 @@ use super::Kernel;
 use crate::node::Transceiver;
 use kernel::prelude::*;
 use softib_link::{Disposition, Link, Transmitter, MAX_BLOCKS};
-use softib_mgmt::{Datagram, Identity, Mad, ManagedPort};
+use softib_mgmt::{Identity, Mad, ManagedPort};
 use softib_rdma::event::{DeviceHandle, PortEvent};
 use softib_time::Instant;
 use softib_transport::{Adapter, PortNumber, Sink};
@@ -82,8 +82,8 @@ impl HcaPort {
             let ((link, mut view), mut more) = (self.split(), false);
             let sent = transceiver.transmit(now, |context, slot| {
                 link.transmit(context, slot, |burst| {
-                    if let Some(trap) = view.managed.take_trap(nanos) {
-                        view.send_trap(now, &trap, burst, adapter);
+                    if view.managed.has_trap(nanos) {
+                        view.send_trap(now, burst, adapter);
                     }
                     more = adapter.transmit(nanos, &mut view, &mut Burst(burst));
                 })
@@ -150,10 +150,12 @@ impl View<'_> {
     fn send_trap(
         &mut self,
         now: Instant,
-        trap: &Datagram,
         burst: &mut Transmitter<'_>,
         adapter: &mut Adapter<Kernel>,
     ) {
+        let Some(trap) = self.managed.take_trap(now.as_nanos()) else {
+            return;
+        };
         if !self.managed.answers_to(trap.route.dlid) {
             return trap.send(burst);
         }
