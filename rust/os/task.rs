@@ -23,6 +23,17 @@ pub fn should_yield() -> bool {
     unsafe { bindings::softib_resched_wanted() }
 }
 
+/// Gives up the CPU if the scheduler wants it. This may sleep.
+///
+/// Under lazy preemption `cond_resched` does nothing, and a kernel thread runs on until the next tick.
+pub fn yield_if_wanted() {
+    if should_yield() {
+        kernel::task::might_sleep();
+        // SAFETY: The task is running, so it stays on its run queue.
+        unsafe { bindings::schedule() }
+    }
+}
+
 /// Whether no other task is waiting for this CPU.
 #[inline]
 pub fn has_cpu_to_itself() -> bool {

@@ -60,6 +60,8 @@ pub(super) fn offer_to_idle_cpu<E: Engine>(node: &Node<E>, now: Instant) {
 
 impl<E: Engine> Job<ITEMS> for Core<E> {
     fn run(node: &Node<E>, item: usize) {
+        // A run would take no turn on a CPU that is wanted, and only queue this item again.
+        task::yield_if_wanted();
         let (policy, start) = (&node.workers.policy, now());
         let role = match item {
             IDLE if task::has_cpu_to_itself() => Role::IdleWorker,
