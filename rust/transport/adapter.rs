@@ -127,7 +127,8 @@ impl<P: Platform> Adapter<P> {
         port.of(&self.shared.counters)
     }
 
-    /// Notes that a QP may have requests to send or to flush. Returns whether any were posted.
+    /// Notes that a QP may have requests to send or to flush. Returns whether any are new.
+    #[inline]
     pub fn doorbell(&mut self, id: QpId) -> bool {
         let posted = self.qps.get_mut(id.0).is_some_and(Qp::ring_doorbell);
         self.wake(Waiter {

@@ -221,7 +221,7 @@ impl<P: Platform> Qp<P> {
         )
     }
 
-    /// Returns whether requests have been posted.
+    /// Returns whether it finds new requests.
     #[inline]
     pub(crate) fn ring_doorbell(&mut self) -> bool {
         (self.requester.as_mut()).is_some_and(Requester::ring_doorbell)

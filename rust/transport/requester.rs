@@ -123,11 +123,12 @@ impl<P: Platform> Requester<P> {
         self.ring.set_state(state);
     }
 
-    /// Returns whether requests have been posted.
+    /// Returns whether requests have been posted since the ring was last read.
     #[inline]
     pub(crate) fn ring_doorbell(&mut self) -> bool {
         self.ring.set_attention(Attention::Busy);
-        self.has_new_requests()
+        let seen = self.ring.posted();
+        self.ring.refresh() != Ok(seen)
     }
 
     /// Whether the ring holds something that is still to be sent, or is corrupt.
@@ -142,6 +143,7 @@ impl<P: Platform> Requester<P> {
 
     /// Completes the requests whose packets all precede `end`, which lies from the oldest PSN to
     /// the fresh one. Only its own responses acknowledge a read or an atomic, so this stops at one.
+    #[inline]
     fn acknowledge(&mut self, context: &mut Context<P>, shared: &mut Shared<P>, end: Psn) {
         while !context.has_failed() {
             let Progress {

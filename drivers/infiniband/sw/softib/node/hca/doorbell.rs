@@ -184,11 +184,11 @@ impl Doorbells {
         page: Option<&Arc<DoorbellPage>>,
         adapter: &mut Adapter<Kernel>,
     ) -> bool {
-        let posted = adapter.doorbell(qp);
         let Some(page) = page else {
-            return posted;
+            return adapter.doorbell(qp);
         };
-        let deferred = page.answer(adapter);
+        // The page comes first, as it may name `qp` too, and a request is new only once.
+        let (deferred, posted) = (page.answer(adapter), adapter.doorbell(qp));
         if deferred {
             self.window.note_rung();
         }
