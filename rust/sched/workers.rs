@@ -15,8 +15,9 @@ const BURST: Duration = Duration::from_millis(20);
 /// it work never finds a batch, so more than a thousand runs a second are better made as equals.
 const PREEMPTION: Duration = Duration::from_millis(1);
 
-/// How long to look for no idle CPU after finding none, as each try disturbs a running task.
-const BACKOFF: Duration = Duration::from_millis(10);
+/// How long to look for no idle CPU after finding none. Each try disturbs a running task, but a CPU
+/// is often busy only for a moment.
+const BACKOFF: Duration = Duration::from_millis(1);
 
 /// A set of workers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

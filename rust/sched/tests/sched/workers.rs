@@ -41,7 +41,7 @@ fn a_crowded_machine_is_left_alone_for_a_while() {
     let (workers, now) = (Workers::default(), Instant::from_nanos(1));
     assert!(workers.may_have_idle_cpu(now));
     workers.note_no_idle_cpu(now);
-    let later = [5, 11].map(|millis| now.plus(Duration::from_millis(millis)));
+    let later = [500, 1100].map(|micros| now.plus(Duration::from_micros(micros)));
     assert_eq!(
         later.map(|time| workers.may_have_idle_cpu(time)),
         [false, true]
