@@ -48,6 +48,7 @@ struct Running<'a> {
 struct Task<'a> {
     class: Class,
     program: Program,
+    has_started: bool,
     /// While this is present, the task cannot be preempted.
     running: Option<Running<'a>>,
 }
@@ -108,6 +109,7 @@ impl<'a> Machine<'a> {
         self.cpus[cpu].tasks.push(Task {
             class,
             program,
+            has_started: false,
             running: None,
         });
     }
@@ -198,6 +200,7 @@ impl<'a> Machine<'a> {
             }
         };
         let run = Run::new(&self.fabric.nodes[origin].state, role);
+        processor.tasks[0].has_started = true;
         processor.tasks[0].running = Some(Running {
             origin,
             run,
@@ -303,7 +306,7 @@ impl<'a> Machine<'a> {
     fn queue_work(&mut self, node: usize, role: Role, pool: Pool, waker: usize) {
         let is_queued = |task: &Task<'_>| {
             let is_same = |it| it == (node, role, pool);
-            task.running.is_none()
+            !task.has_started
                 && matches!(task.program, Program::Worker { node, role, pool } if is_same((node, role, pool)))
         };
         if self.cpus.iter().flat_map(|cpu| &cpu.tasks).any(is_queued) {

@@ -37,7 +37,7 @@ fn completions(fabric: &Fabric, node: usize) -> u64 {
 /// Some processes never poll, so only workers and timers can finish what they leave behind.
 #[test]
 fn no_work_is_lost() {
-    for seed in 0..240 {
+    for seed in 0..2400 {
         let random = &mut SmallRng::seed_from_u64(seed);
         let (switches, hcas) = (random.random_range(0..4), random.random_range(2..14));
         let (fabric, cpus) = (
