@@ -199,6 +199,7 @@ impl<P: Platform> Schedule<P> {
     }
 
     /// Takes `waiter` off its list, if it is on one.
+    #[inline]
     pub(crate) fn leave(&mut self, qps: &mut Qps<P>, waiter: Waiter) -> Option<()> {
         let own = link(qps, waiter)?;
         let (list, previous, next) = (own.list.take()?, own.previous, own.next);
@@ -218,6 +219,7 @@ impl<P: Platform> Schedule<P> {
     }
 
     /// Moves `waiter` to the end of `list`.
+    #[inline]
     pub(crate) fn join(&mut self, qps: &mut Qps<P>, waiter: Waiter, list: List) -> Option<()> {
         if link(qps, waiter)?.list.is_some() {
             self.leave(qps, waiter);

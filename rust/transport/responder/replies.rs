@@ -70,6 +70,7 @@ impl Replies {
     }
 
     /// Adds the reply to the request at `psn` in place of the oldest. Returns how many PSNs it has.
+    #[inline]
     pub(super) fn push(&mut self, psn: Psn, msn: u32, body: Body, mtu: Mtu) -> u32 {
         let packets = match body {
             Body::Data(_, range) => mtu.packets(range.length),

@@ -62,7 +62,7 @@ impl SendQueue {
     }
 
     /// Posts the staged requests.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn commit(&mut self) {
         let Owner {
             doorbell,
