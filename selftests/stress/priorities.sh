@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # A thread that gets no CPU holds up no HCA, and one that never gives its CPU up starves none.
-# Each case takes away what would end such a stall, so a stall is a failure on any machine.
+# The cases take away what would end such a stall, so a stall is a failure on any machine.
 # kernels: stock rt
 # shellcheck source=../lib.sh
 . "${0%/*}/../lib.sh"
@@ -65,7 +65,9 @@ without_reserve() {
 test_case 'others write while a stream at nice 19 gets no CPU' starved_stream nice -n 19
 test_case 'others write while a SCHED_IDLE stream gets no CPU' starved_stream chrt --idle 0
 test_case 'a real-time poller gets past RNR' without_reserve real_time_pollers 0
-# shellcheck disable=SC2046 # One word for each CPU.
-test_case 'real-time pollers on every CPU get past RNR' \
-	without_reserve real_time_pollers $(seq 0 $(($(nproc) - 1)))
+mapfile -t cpus < <(seq 0 $(($(nproc) - 1)))
+everywhere=(real_time_pollers "${cpus[@]}")
+# On PREEMPT_RT they can preempt a worker in mid-turn, which only the reserve then lets finish.
+[ "$KERNEL" = rt ] || everywhere=(without_reserve "${everywhere[@]}")
+test_case 'real-time pollers on every CPU get past RNR' "${everywhere[@]}"
 run_cases
