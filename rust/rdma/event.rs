@@ -261,9 +261,10 @@ impl QpHandle {
     /// Its name for the log. `printk` formats with interrupts off, where a handle cannot be used.
     pub fn name(&self) -> impl fmt::Display {
         let mut named = None;
-        // SAFETY: `with` keeps the queue pair alive, and so its device.
-        self.0
-            .with(|qp| named = Some(unsafe { ((*(*qp).device).name, (*qp).qp_num) }));
+        self.0.with(|qp| {
+            // SAFETY: `with` keeps the queue pair alive, and so its device.
+            named = Some(unsafe { ((*(*qp).device).name, (*qp).qp_num) });
+        });
         QpName(named)
     }
 }

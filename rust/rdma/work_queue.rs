@@ -20,11 +20,11 @@
 //! }
 //! ```
 //!
-//! There is no memory that takes a kernel address:
+//! No memory takes a kernel address, and the driver cannot make a kind of its own:
 //!
-//! ```compile_fail,E0423
+//! ```compile_fail,E0603
 //! fn poke(address: u64) {
-//!     let _ = softib_rdma::memory::Memory(Default::default()).write(address, &[0]);
+//!     let _ = softib_rdma::memory::Memory(todo!()).write(address, &[0]);
 //! }
 //! ```
 

@@ -6,36 +6,36 @@ use crate::bindings::{self, ib_device_attr};
 
 /// An optional feature of the verbs.
 #[derive(Clone, Copy)]
-#[repr(usize)]
+#[repr(u64)]
 pub enum Capability {
     /// Ports count packets with a bad P_Key.
-    BadPkeyCounter = bindings::IB_DEVICE_BAD_PKEY_CNTR,
+    BadPkeyCounter = bindings::IB_DEVICE_BAD_PKEY_CNTR as u64,
     /// Ports count datagrams with a bad Q_Key.
-    BadQkeyCounter = bindings::IB_DEVICE_BAD_QKEY_CNTR,
+    BadQkeyCounter = bindings::IB_DEVICE_BAD_QKEY_CNTR as u64,
     /// Automatic path migration.
-    PathMigration = bindings::IB_DEVICE_AUTO_PATH_MIG,
+    PathMigration = bindings::IB_DEVICE_AUTO_PATH_MIG as u64,
     /// A modification may name the QP's current state.
-    CurrentQpState = bindings::IB_DEVICE_CURR_QP_STATE_MOD,
+    CurrentQpState = bindings::IB_DEVICE_CURR_QP_STATE_MOD as u64,
     /// Ports report that they have become Active.
-    PortActiveEvent = bindings::IB_DEVICE_PORT_ACTIVE_EVENT,
+    PortActiveEvent = bindings::IB_DEVICE_PORT_ACTIVE_EVENT as u64,
     /// The device has a system image GUID.
-    SystemImageGuid = bindings::IB_DEVICE_SYS_IMAGE_GUID,
+    SystemImageGuid = bindings::IB_DEVICE_SYS_IMAGE_GUID as u64,
     /// RC responders send RNR NAKs.
-    RnrNak = bindings::IB_DEVICE_RC_RNR_NAK_GEN,
+    RnrNak = bindings::IB_DEVICE_RC_RNR_NAK_GEN as u64,
     /// SRQs can be resized.
-    SrqResize = bindings::IB_DEVICE_SRQ_RESIZE,
+    SrqResize = bindings::IB_DEVICE_SRQ_RESIZE as u64,
     /// Windows of type 1.
-    MemoryWindows = bindings::IB_DEVICE_MEM_WINDOW,
+    MemoryWindows = bindings::IB_DEVICE_MEM_WINDOW as u64,
     /// Windows of type 2B.
-    MemoryWindows2B = bindings::IB_DEVICE_MEM_WINDOW_TYPE_2B,
+    MemoryWindows2B = bindings::IB_DEVICE_MEM_WINDOW_TYPE_2B as u64,
     /// Fast registration and invalidation.
-    MemoryExtensions = bindings::IB_DEVICE_MEM_MGT_EXTENSIONS,
+    MemoryExtensions = bindings::IB_DEVICE_MEM_MGT_EXTENSIONS as u64,
     /// The XRC transport.
-    Xrc = bindings::IB_DEVICE_XRC,
+    Xrc = bindings::IB_DEVICE_XRC as u64,
     /// Flush to global visibility.
-    FlushGlobal = bindings::IB_DEVICE_FLUSH_GLOBAL,
+    FlushGlobal = bindings::IB_DEVICE_FLUSH_GLOBAL as u64,
     /// Atomic write.
-    AtomicWrite = bindings::IB_DEVICE_ATOMIC_WRITE,
+    AtomicWrite = bindings::IB_DEVICE_ATOMIC_WRITE as u64,
 }
 
 /// An operation that can wait for an on-demand page.

@@ -4,7 +4,7 @@
 
 use std::cell::Cell;
 
-use softib_simd::{Lender, Level, Unit};
+use softib_simd::{Lender, Unit};
 
 thread_local! {
     static IS_LENT: Cell<bool> = const { Cell::new(false) };
@@ -35,7 +35,7 @@ fn the_registers_are_held_from_first_use_to_release() {
     for _ in 0..2 {
         assert_free();
         assert_eq!(registers.vector().level(), unit.level());
-        assert_eq!(IS_LENT.get(), unit.level() != Level::Scalar);
+        assert_eq!(IS_LENT.get(), unit.level() != Unit::SCALAR.level());
         registers.release();
     }
     unit.with(|_| ());

@@ -31,7 +31,7 @@ impl Coder {
             now: now.as_nanos(),
             unit: self.unit,
             buffers: &mut self.buffers,
-            sink: (self.capture.as_mut()).map(|sink| -> &mut dyn Sink { &mut **sink }),
+            sink: (self.capture.as_deref_mut()).map(|sink| -> &mut dyn Sink { sink }),
         }
     }
 }
