@@ -6,6 +6,7 @@ use std::env;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -21,6 +22,8 @@ const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=5 printk.devkmsg=on oops=
     unknown_nmi_panic panic_sys_info=blocked_tasks,all_bt nokaslr mitigations=off \
     tsc=reliable no_timer_check cryptomgr.notests";
 
+const SIGABRT: i32 = 6;
+const MAX_RESTARTS: u8 = 2;
 const MONITOR_LIMIT: Duration = Duration::from_secs(120);
 
 /// A guest's size.
@@ -65,6 +68,10 @@ pub(crate) struct Wiring<'a> {
 /// A running QEMU, which ends when this is dropped.
 pub(crate) struct Qemu {
     child: Child,
+    command: Command,
+    /// The file that the guest makes when it has booted.
+    booted: PathBuf,
+    restarts: u8,
     monitor: PathBuf,
 }
 
@@ -111,11 +118,35 @@ impl Qemu {
         }
         qemu.args(wiring.devices);
         let child = qemu.spawn().context("cannot start QEMU")?;
-        Ok(Self { child, monitor })
+        Ok(Self {
+            child,
+            command: qemu,
+            booted: results.join("booted"),
+            restarts: 0,
+            monitor,
+        })
     }
 
+    /// QEMU 10.0's emulator can fail an assertion if one CPU touches its APIC while another sizes a PCI
+    /// BAR, as the kernel does while it boots. No job has begun by then, so this starts it again.
     pub(crate) fn is_running(&mut self) -> Result<bool> {
-        Ok(self.child.try_wait()?.is_none())
+        let Some(status) = self.child.try_wait()? else {
+            return Ok(true);
+        };
+        let restarts = status.signal() == Some(SIGABRT)
+            && !self.booted.exists()
+            && self.restarts < MAX_RESTARTS;
+        if restarts {
+            eprintln!("QEMU aborted while the guest booted: starting it again");
+            self.child = self.command.spawn().context("cannot start QEMU")?;
+            self.restarts += 1;
+        }
+        Ok(restarts)
+    }
+
+    /// How often it has been started again.
+    pub(crate) fn restarts(&self) -> u8 {
+        self.restarts
     }
 
     /// Runs a command of QEMU's monitor, of the kind that answers only if it fails.

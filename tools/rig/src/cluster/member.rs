@@ -83,7 +83,13 @@ impl Member {
     fn agent(&mut self) -> Result<&UnixStream> {
         let agent = match self.agent.take() {
             Some(agent) => agent,
-            None => self.listener.accept()?.0,
+            None => {
+                // Each QEMU that aborted has left its connection behind.
+                for _ in 0..self.boot.qemu.restarts() {
+                    self.listener.accept()?;
+                }
+                self.listener.accept()?.0
+            }
         };
         Ok(self.agent.insert(agent))
     }
