@@ -41,6 +41,7 @@ impl<M: Memory> PollHint<M> {
 
 /// The words of a context's page. Each writer has a cache line of its own.
 const WINDOW: usize = 0;
+const LATE_WINDOW: usize = 1;
 const WINDOW_WANTED: usize = 8;
 /// A bit for each of the slots that follow, set while it holds the number of a QP.
 const OCCUPIED: usize = 9;
@@ -77,9 +78,26 @@ impl<M: Memory> DeferredDoorbells<M> {
         NonZeroU64::new(self.load(WINDOW))
     }
 
-    /// For the driver: opens or closes the window. After closing it, take the QPs once more.
-    pub fn set_window(&self, window: Option<NonZeroU64>) {
-        self.change(WINDOW, window.map_or(0, NonZeroU64::get));
+    /// The name of the latest window that closed on requests for which nobody had rung.
+    #[inline]
+    pub fn late_window(&self) -> Option<NonZeroU64> {
+        NonZeroU64::new(self.load(LATE_WINDOW))
+    }
+
+    /// For the driver: opens a window.
+    pub fn open_window(&self, name: NonZeroU64) {
+        self.change(WINDOW, name.get());
+    }
+
+    /// For the driver: closes it, and has `finds_requests` take the QPs once more. Returns what that does.
+    pub fn close_window(&self, finds_requests: impl FnOnce() -> bool) -> bool {
+        let name = self.load(WINDOW);
+        self.change(WINDOW, 0);
+        let is_late = finds_requests();
+        if is_late {
+            self.change(LATE_WINDOW, name);
+        }
+        is_late
     }
 
     /// For the process: says whether its next doorbell asks for a window.
@@ -99,17 +117,23 @@ impl<M: Memory> DeferredDoorbells<M> {
     #[inline]
     #[must_use]
     pub fn defer(&self, qpn: u32) -> bool {
-        let (index, entry) = (qpn % u64::BITS, u64::from(qpn));
-        let (Some(slot), Some(occupied)) = (self.slot(index), self.0.get(OCCUPIED)) else {
-            return false;
-        };
-        if slot.load(SeqCst) != entry {
-            if slot.compare_exchange(0, entry, SeqCst, SeqCst).is_err() {
-                return false;
-            }
-            occupied.fetch_or(1 << index, SeqCst);
-        }
-        self.window().is_some()
+        let entry = u64::from(qpn);
+        // From its own slot on, so that a QP that is there already is soon found.
+        let is_noted = (0..u64::BITS).any(|step| {
+            let index = qpn.wrapping_add(step) % u64::BITS;
+            self.slot(index)
+                .zip(self.0.get(OCCUPIED))
+                .is_some_and(|(slot, occupied)| {
+                    let found = slot.load(SeqCst);
+                    let takes =
+                        found == 0 && slot.compare_exchange(0, entry, SeqCst, SeqCst).is_ok();
+                    if takes {
+                        occupied.fetch_or(1 << index, SeqCst);
+                    }
+                    takes || found == entry
+                })
+        });
+        is_noted && self.window().is_some()
     }
 
     /// For the driver: empties the page into `found`.

@@ -13,12 +13,12 @@ use softib_time::{Duration, Instant};
 /// and the send that announces it, are two, and must not be delayed.
 const BATCH_FROM: u32 = 3;
 
-/// The most posts for one doorbell. More would save little, and delay the first of them.
-const MAX_BATCH: u32 = 64;
+/// The most posts that wait for one doorbell. More would save little, and delay the first of them.
+const MAX_BATCH: u32 = 63;
 
-/// A window that closes on no more posts than this shows a client that waits for each without
-/// polling a CQ, such as by watching its memory.
-const FEW_POSTS: u32 = 2;
+/// A window that closes on no more posts than this shows a client that waits for them without polling
+/// a CQ, such as by watching its memory. So many doorbells cost less than that wait.
+const FEW_POSTS: u32 = 16;
 
 /// The posts for which such a client then rings at once, so that it pays for one window in so many.
 const UNBATCHED_POSTS: u32 = 256;
@@ -40,29 +40,42 @@ pub enum Doorbell {
     Defer,
 }
 
-/// A process's side, for one send queue.
+/// A process's side, for all the send queues of one context.
+#[derive(Default)]
 pub struct Batch {
-    limit: u32,
+    /// Counts the doorbells, so that a queue can tell whether its posts are still put off.
+    number: u64,
     waits: u64,
     posts_since_wait: u32,
     /// The posts for which a doorbell is owed.
     deferred: u32,
     window: Option<NonZeroU64>,
-    deferred_in_window: u32,
+    posts_in_window: u32,
+    /// Whether the window before had more than [`FEW_POSTS`].
+    had_many: bool,
     unbatched: u32,
 }
 
-impl Batch {
+/// One send queue's part in a [`Batch`].
+pub struct Share {
+    /// The most of its posts that may be put off. The next one rings.
+    limit: u32,
+    batch: u64,
+    deferred: u32,
+    waits: u64,
+    /// Its posts since then that the batch has not heard of, as the engine was at work on the queue.
+    posts: u32,
+}
+
+impl Share {
     /// For a queue of `depth` requests. A batch leaves half of them for the client to fill meanwhile.
     pub fn new(depth: u32) -> Self {
         Self {
-            limit: MAX_BATCH.min(depth / 2),
-            waits: 0,
-            posts_since_wait: 0,
+            limit: (depth / 2).saturating_sub(1).max(1),
+            batch: 0,
             deferred: 0,
-            window: None,
-            deferred_in_window: 0,
-            unbatched: 0,
+            waits: 0,
+            posts: 0,
         }
     }
 
@@ -70,32 +83,68 @@ impl Batch {
     #[inline]
     pub fn note_post(&mut self, waits: u64) {
         if core::mem::replace(&mut self.waits, waits) != waits {
-            (self.posts_since_wait, self.deferred_in_window) = (0, 0);
+            self.posts = 0;
         }
-        self.posts_since_wait = self.posts_since_wait.saturating_add(1);
-        self.unbatched = self.unbatched.saturating_sub(1);
+        self.posts = self.posts.saturating_add(1);
     }
+}
 
-    /// That post needs a doorbell. `window` names the one that is open.
+impl Batch {
+    /// The latest post to `queue` needs a doorbell. `window` names the one that is open, and `late` the
+    /// latest that closed on posts for which nobody had rung.
     #[inline]
-    pub fn doorbell(&mut self, window: Option<NonZeroU64>) -> Doorbell {
-        if core::mem::replace(&mut self.window, window) != window {
-            if (1..=FEW_POSTS).contains(&core::mem::take(&mut self.deferred_in_window)) {
-                self.unbatched = UNBATCHED_POSTS;
-            }
-            self.deferred = 0;
+    pub fn doorbell(
+        &mut self,
+        queue: &mut Share,
+        window: Option<NonZeroU64>,
+        late: Option<NonZeroU64>,
+    ) -> Doorbell {
+        if core::mem::replace(&mut self.waits, queue.waits) != queue.waits {
+            self.posts_since_wait = 0;
+            self.start_anew();
         }
+        if self.window != window {
+            self.follow_window(window, late);
+        }
+        if core::mem::replace(&mut queue.batch, self.number) != self.number {
+            queue.deferred = 0;
+        }
+        let posts = core::mem::take(&mut queue.posts);
+        self.posts_since_wait = self.posts_since_wait.saturating_add(posts);
+        self.posts_in_window = self.posts_in_window.saturating_add(posts);
+        self.unbatched = self.unbatched.saturating_sub(posts);
         let is_streaming = self.posts_since_wait >= BATCH_FROM && self.unbatched == 0;
-        self.deferred = self.deferred.saturating_add(1);
-        if is_streaming && window.is_some() && self.deferred < self.limit {
-            self.deferred_in_window = self.deferred_in_window.saturating_add(1);
+        if is_streaming
+            && window.is_some()
+            && self.deferred < MAX_BATCH
+            && queue.deferred < queue.limit
+        {
+            self.deferred = self.deferred.saturating_add(1);
+            queue.deferred = queue.deferred.saturating_add(1);
             return Doorbell::Defer;
         }
-        self.deferred = 0;
+        self.start_anew();
         match is_streaming {
             true => Doorbell::RingForWindow,
             false => Doorbell::Ring,
         }
+    }
+
+    /// A stream's own doorbell can take up most of one window, but not of two in a row.
+    fn follow_window(&mut self, window: Option<NonZeroU64>, late: Option<NonZeroU64>) {
+        let had_many = core::mem::take(&mut self.posts_in_window) > FEW_POSTS;
+        if let Some(closed) = core::mem::replace(&mut self.window, window) {
+            let is_stream = core::mem::replace(&mut self.had_many, had_many) || had_many;
+            if !is_stream && late == Some(closed) {
+                self.unbatched = UNBATCHED_POSTS;
+            }
+        }
+        self.start_anew();
+    }
+
+    #[inline]
+    fn start_anew(&mut self) {
+        (self.number, self.deferred) = (self.number.wrapping_add(1), 0);
     }
 }
 

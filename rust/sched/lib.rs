@@ -39,7 +39,7 @@ mod run;
 mod stream;
 mod workers;
 
-pub use batch::{Batch, Doorbell, Window};
+pub use batch::{Batch, Doorbell, Share, Window};
 pub use node::{NodeState, Schedulable};
 pub use run::{spin_for_lock, Cpu, Decision, QueueFull, Role, Run, Target};
 pub use stream::{Traffic, BURSTS_PER_TURN};

@@ -419,12 +419,15 @@ fn a_deferred_doorbell_is_found_once_or_else_refused() {
         page.take(|qpn| qpns.push(qpn));
         qpns
     };
-    page.set_window(NonZeroU64::new(1));
+    page.open_window(NonZeroU64::MIN);
     let deferred = [63, 2, 2, 66].map(|qpn| page.defer(qpn));
-    assert_eq!(deferred, [true, true, true, false], "2 has the slot of 66");
-    assert_eq!([take(), take()], [vec![2, 63], vec![]]);
+    assert_eq!(deferred, [true; 4]);
+    assert_eq!([take(), take()], [vec![2, 66, 63], vec![]]);
+    assert!((1..=64).all(|it| page.defer(it << 6)) && !page.defer(5));
+    assert_eq!(take().len(), 64);
     assert!(page.defer(66));
-    page.set_window(None);
+    assert!(page.late_window().is_none() && page.close_window(|| take() == [66]));
+    assert_eq!(page.late_window(), Some(NonZeroU64::MIN));
     assert!(!page.defer(66) && !page.defer(3));
 }
 

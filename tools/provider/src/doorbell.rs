@@ -7,7 +7,7 @@ use crate::lock;
 use crate::sys::{self, Mapping, Uverbs};
 use softib_abi::command::DEFERRED_DOORBELLS_OFFSET;
 use softib_abi::{DeferredDoorbells, PollHint, DOORBELL_PAGE_BYTES};
-use softib_sched::Batch;
+use softib_sched::{Batch, Share};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::Mutex;
 
@@ -24,6 +24,8 @@ pub(crate) struct Doorbell {
     writer: AtomicU32,
     /// Changes whenever the client shows that it waits for a CQ.
     waits: AtomicU64,
+    /// A thread that finds it in use rings at once.
+    batch: Mutex<Batch>,
     /// Whether a doorbell has been put off.
     owed: AtomicBool,
     /// The handle of the QP with which to ring when there is nothing to post.
@@ -43,6 +45,7 @@ impl Doorbell {
             ),
             writer: AtomicU32::new(if imported { NONE } else { sys::forks() }),
             waits: AtomicU64::new(0),
+            batch: Mutex::default(),
             owed: AtomicBool::new(false),
             handle: AtomicU32::new(NONE),
             borrowing: Mutex::new(()),
@@ -63,11 +66,16 @@ impl Doorbell {
         self.waits.store(self.waits().wrapping_add(1), Relaxed);
     }
 
-    /// Rings for a post to the QP with this handle and number, or puts that off if `batch` says so.
-    #[inline]
-    pub(crate) fn announce(&self, qp_handle: u32, qpn: u32, batch: &mut Batch) {
+    /// Rings for a post to the QP with this handle and number, or puts that off for a batch.
+    #[inline(always)]
+    pub(crate) fn announce(&self, qp_handle: u32, qpn: u32, share: &mut Share) {
         self.adopt(qp_handle);
-        let decision = batch.doorbell(self.deferred.window());
+        let decision = match self.batch.try_lock() {
+            Ok(mut batch) => {
+                batch.doorbell(share, self.deferred.window(), self.deferred.late_window())
+            }
+            Err(_) => softib_sched::Doorbell::Ring,
+        };
         if decision == softib_sched::Doorbell::Defer && self.deferred.defer(qpn) {
             return self.owed.store(true, Relaxed);
         }

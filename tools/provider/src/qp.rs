@@ -10,7 +10,7 @@ use crate::sys::{Mapping, Uverbs};
 use crate::{c, lock, translate};
 use softib_abi::command::RingResponse;
 use softib_abi::{Geometry, Operation, RecvProducer, Ring, SendProducer, Transport};
-use softib_sched::Batch;
+use softib_sched::Share;
 use std::sync::{Arc, Mutex};
 
 /// What each queue of a QP knows of it.
@@ -27,7 +27,7 @@ pub(crate) struct SendQueue {
     pub(crate) transport: Transport,
     owner: Owner,
     cq: Arc<Cq>,
-    batch: Batch,
+    share: Share,
     /// The first error of the `ibv_wr_*` batch under way.
     failure: Option<Errno>,
 }
@@ -47,7 +47,7 @@ impl SendQueue {
             transport,
             owner,
             cq,
-            batch: Batch::new(ring.depth),
+            share: Share::new(ring.depth),
             failure: None,
         })
     }
@@ -69,9 +69,9 @@ impl SendQueue {
             handle,
             qpn,
         } = &self.owner;
-        self.batch.note_post(doorbell.waits());
+        self.share.note_post(doorbell.waits());
         if self.producer.commit() {
-            doorbell.announce(*handle, *qpn, &mut self.batch);
+            doorbell.announce(*handle, *qpn, &mut self.share);
         }
     }
 

@@ -5,52 +5,84 @@
 use softib_sched::{
     Batch,
     Doorbell::{self, *},
-    Window,
+    Share, Window,
 };
 use softib_time::{Duration, Instant};
 use std::num::NonZeroU64;
 
-fn post(batch: &mut Batch, waits: u64, window: u64) -> Doorbell {
-    batch.note_post(waits);
-    batch.doorbell(NonZeroU64::new(window))
+/// A context with send queues of 16 requests.
+struct Client {
+    batch: Batch,
+    queues: Vec<Share>,
+    posts: usize,
+    late_window: u64,
+}
+
+impl Client {
+    fn new(queues: usize) -> Self {
+        Self {
+            batch: Batch::default(),
+            queues: Vec::from_iter((0..queues).map(|_| Share::new(16))),
+            posts: 0,
+            late_window: 0,
+        }
+    }
+
+    /// Posts to the next queue in turn.
+    fn post(&mut self, waits: u64, window: u64) -> Doorbell {
+        self.posts += 1;
+        let queue = self.posts % self.queues.len();
+        self.queues[queue].note_post(waits);
+        self.batch.doorbell(
+            &mut self.queues[queue],
+            NonZeroU64::new(window),
+            NonZeroU64::new(self.late_window),
+        )
+    }
 }
 
 #[test]
-fn a_stream_rings_once_for_half_its_queue() {
-    let mut batch = Batch::new(16);
-    assert_eq!(
-        [0; 3].map(|window| post(&mut batch, 0, window)),
-        [Ring, Ring, RingForWindow]
-    );
-    for _ in 0..3 {
-        assert_eq!([1; 7].map(|window| post(&mut batch, 0, window)), [Defer; 7]);
-        assert_eq!(post(&mut batch, 0, 1), RingForWindow);
+fn a_stream_rings_once_for_half_a_queue_or_for_many_queues() {
+    for (queues, deferred) in [(1, 7), (3, 21), (1000, 63)] {
+        let mut client = Client::new(queues);
+        assert_eq!(
+            [0; 3].map(|window| client.post(0, window)),
+            [Ring, Ring, RingForWindow]
+        );
+        for _ in 0..3 {
+            assert!((0..deferred).all(|_| client.post(0, 1) == Defer));
+            assert_eq!(client.post(0, 1), RingForWindow);
+        }
     }
 }
 
 #[test]
 fn a_client_that_waits_between_posts_is_never_delayed() {
-    let mut batch = Batch::new(16);
+    let mut client = Client::new(1);
     for waits in 0..100 {
-        assert_eq!(
-            [1; 2].map(|window| post(&mut batch, waits, window)),
-            [Ring; 2]
-        );
+        assert_eq!([1; 2].map(|window| client.post(waits, window)), [Ring; 2]);
     }
 }
 
 #[test]
 fn a_client_that_waits_unseen_pays_for_one_window_in_hundreds_of_posts() {
-    let (mut batch, mut window, mut windows, mut delayed) = (Batch::new(16), 0, 0, 0);
-    for _ in 0..2600 {
-        match post(&mut batch, 0, window) {
-            Ring => {}
-            RingForWindow => (windows, window) = (windows + 1, windows + 1),
+    for (queues, polls_later) in [(1, false), (12, false), (12, true)] {
+        let (mut client, mut window, mut windows, mut delayed) = (Client::new(queues), 0, 0, 0);
+        for round in 0..2600 / queues as u64 {
+            let mut is_delayed = false;
+            for _ in 0..queues {
+                match client.post(if polls_later { round } else { 0 }, window) {
+                    RingForWindow if window == 0 => (windows, window) = (windows + 1, windows + 1),
+                    doorbell => is_delayed = doorbell == Defer,
+                }
+            }
             // It posts nothing more until the window has closed.
-            Defer => (window, delayed) = (0, delayed + 1),
+            if is_delayed {
+                (client.late_window, window, delayed) = (window, 0, delayed + 1);
+            }
         }
+        assert!((9..=11).contains(&delayed), "{delayed}");
     }
-    assert_eq!(delayed, 11);
 }
 
 #[test]

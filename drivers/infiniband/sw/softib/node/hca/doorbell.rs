@@ -195,7 +195,7 @@ impl Doorbells {
         if page.deferred.is_window_wanted() {
             if let Some(page) = ListArc::try_from_arc_borrow(page.as_arc_borrow()) {
                 page.deferred
-                    .set_window(Some(self.window.open(softib_os::now())));
+                    .open_window(self.window.open(softib_os::now()));
                 self.watched.push_back(page);
             }
         }
@@ -213,8 +213,7 @@ impl Doorbells {
         if self.deadline().is_some_and(|deadline| deadline <= now) {
             let mut posted = false;
             while let Some(page) = self.watched.pop_front() {
-                page.deferred.set_window(None);
-                posted |= page.answer(adapter);
+                posted |= page.deferred.close_window(|| page.answer(adapter));
             }
             self.window.close(posted);
         }
