@@ -9,9 +9,11 @@
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use softib_link::{Settings, BURST_BYTES};
+use softib_sched::{Notice, Remote};
 use zerocopy::IntoBytes;
 
 use crate::{
+    drain::Questions,
     layout::{Area, Memory, Side, BURST_WORDS, SLOTS, WORD},
     settings::SharedSettings,
 };
@@ -64,6 +66,7 @@ struct Session {
     peer_has_work: bool,
     /// The peer's ticket that has had its interrupt.
     served: u64,
+    questions: Questions,
 }
 
 impl Session {
@@ -194,6 +197,25 @@ impl Endpoint {
         self.session.unread() >= SLOTS
     }
 
+    /// How many bursts the peer had yet to read when the turn started, with those sent since.
+    pub fn unread(&self) -> u64 {
+        self.session.unread()
+    }
+
+    /// Whether the peer waits for this machine to drain.
+    #[inline]
+    pub fn is_asked_to_drain(&self) -> bool {
+        self.session.questions.any_is_open()
+    }
+
+    /// Tells the peer, if there is one, of `notice`, and returns the questions that are still open.
+    pub fn exchange(&mut self, memory: Memory<'_>, notice: &Notice) -> Option<Remote> {
+        let (ours, theirs) = self.joined.then(|| memory.areas(self.side))?;
+        let (remote, has_news) = self.session.questions.exchange(ours, theirs, notice);
+        self.must_ring |= has_news;
+        Some(remote)
+    }
+
     /// Whether there is a peer, and room for a burst.
     #[inline]
     pub fn can_send(&self) -> bool {
@@ -232,7 +254,8 @@ impl Endpoint {
         let has_work = self.joined
             && (theirs.produced().load(SeqCst) != session.consumed
                 || self.is_full() && theirs.consumed().load(SeqCst) != session.peer_consumed
-                || self.settings.has_news(theirs));
+                || self.settings.has_news(theirs)
+                || session.questions.has_news(theirs));
         !has_work && Greeting::of(theirs) == self.peer
     }
 
@@ -278,6 +301,7 @@ impl Endpoint {
             return Err(Event::Lost);
         }
         self.session.advance(now, produced, consumed)?;
+        self.session.questions.follow(theirs, now);
         Ok(self.settings.has_news(theirs) && self.settings.follow(ours, theirs, self.side)?)
     }
 

@@ -7,9 +7,10 @@
 use core::{fmt, sync::atomic::AtomicU64, sync::atomic::Ordering::Relaxed};
 
 use softib_link::{End, BURST_BYTES};
+use softib_sched::REACH;
 
 /// The version of the layout, and of the bursts that it carries.
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 /// The size of the shared memory. That of a BAR is a power of two.
 pub const MEMORY_BYTES: usize = 1 << 20;
 /// The bursts that each direction holds.
@@ -26,6 +27,7 @@ const PAGE: usize = 4096 / WORD;
 const SLOT_WORDS: usize = LINE + BURST_WORDS;
 const AREA_WORDS: usize = 96 * PAGE;
 
+const _: () = assert!(3 + 2 * REACH <= LINE);
 const _: () = assert!(PAGE + SLOTS as usize * SLOT_WORDS <= AREA_WORDS);
 const _: () = assert!(PAGE + 2 * AREA_WORDS <= MEMORY_BYTES / WORD);
 
@@ -175,6 +177,17 @@ impl<'a> Area<'a> {
         consumed = 2 * LINE;
         /// New each time that the side waits for an interrupt, and 0 while it is at work.
         ticket = 3 * LINE;
+    }
+
+    /// For each reach, new each time that the side asks the other to drain.
+    #[inline]
+    pub(crate) fn asked(self) -> impl Iterator<Item = &'a AtomicU64> {
+        self.0.iter().skip(3).take(REACH)
+    }
+
+    /// For each reach, the other side's latest question that this one has answered.
+    pub(crate) fn answered(self) -> impl Iterator<Item = &'a AtomicU64> {
+        self.0.iter().skip(const { 3 + REACH }).take(REACH)
     }
 
     /// The cable's settings, padded with zeroes.

@@ -25,6 +25,7 @@
     )
 )]
 
+mod drain;
 mod endpoint;
 mod layout;
 mod settings;

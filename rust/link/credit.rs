@@ -18,8 +18,10 @@ pub const BLOCK_BYTES: usize = 64;
 /// The most credit that can be granted on a VL.
 pub const MAX_BLOCKS: u16 = 2048;
 
-/// How long a sender waits for credit before it asks, and between requests.
-const PATIENCE_NS: u64 = 2_000_000;
+/// How long a sender waits for credit before it asks, and between requests. A cable without noise
+/// loses a grant only when it recovers, and in congestion every waiting port would ask in vain.
+const NOISY_PATIENCE_NS: u64 = 2_000_000;
+const CLEAN_PATIENCE_NS: u64 = 50_000_000;
 /// Totals have 12 bits.
 const TOTAL_MASK: u16 = 0xfff;
 
@@ -106,6 +108,7 @@ pub(crate) struct Credits {
     capacity: u16,
     held: u16,
     wait: Option<Wait>,
+    patience: u64,
     must_ask: bool,
     must_answer: bool,
 }
@@ -114,6 +117,7 @@ impl Credits {
     fn new(capacity: u16) -> Self {
         Self {
             capacity: capacity.min(MAX_BLOCKS),
+            patience: CLEAN_PATIENCE_NS,
             ..Self::default()
         }
     }
@@ -122,17 +126,19 @@ impl Credits {
     fn restart(&mut self) {
         *self = Self {
             held: self.held,
+            patience: self.patience,
             must_ask: true,
             ..Self::new(self.capacity)
         };
     }
 
+    /// Whether `blocks` may be sent.
     #[inline]
-    fn covers(&self, blocks: u16) -> bool {
+    pub(crate) fn covers(&self, blocks: u16) -> bool {
         remaining(self.sent, self.limit) >= blocks
     }
 
-    /// Whether `blocks` may be sent. If not, the peer is asked until they may.
+    /// The same, but if not, the peer is asked until they may.
     #[inline]
     pub(crate) fn request(&mut self, now: u64, blocks: u16) -> bool {
         let covered = self.covers(blocks);
@@ -140,7 +146,7 @@ impl Credits {
             self.wait = Some(Wait {
                 blocks,
                 since: now,
-                ask_at: now.saturating_add(PATIENCE_NS),
+                ask_at: now.saturating_add(self.patience),
             });
         }
         covered
@@ -155,6 +161,11 @@ impl Credits {
     #[inline]
     pub(crate) fn admit(&mut self, blocks: u16) -> bool {
         self.received = self.received.wrapping_add(blocks);
+        self.has_room(blocks)
+    }
+
+    #[inline]
+    pub(crate) fn has_room(&self, blocks: u16) -> bool {
         blocks <= self.free()
     }
 
@@ -184,11 +195,15 @@ impl Credits {
     }
 
     /// Whether a flow control packet is worth a burst of its own.
+    ///
+    /// While packets are held, a small grant would only make the peer send a small burst, to wait
+    /// behind them.
     #[inline]
     fn is_urgent(&self, now: u64) -> bool {
         let low_water = (self.capacity / 2).max(blocks(MAX_PACKET_BYTES));
         let peer_is_short = remaining(self.received, self.told_limit) <= low_water;
-        self.must_answer || self.asks(now) || (peer_is_short && self.untold_grant() > 0)
+        let least = if self.held == 0 { 1 } else { self.capacity / 2 };
+        self.must_answer || self.asks(now) || (peer_is_short && self.untold_grant() >= least)
     }
 
     #[inline]
@@ -200,7 +215,7 @@ impl Credits {
     fn tell(&mut self, now: u64, vl: Vl) -> FlowControl {
         let init = self.asks(now);
         if let Some(wait) = self.wait.as_mut().filter(|_| init) {
-            wait.ask_at = now.saturating_add(PATIENCE_NS);
+            wait.ask_at = now.saturating_add(self.patience);
         }
         (self.must_ask, self.must_answer) = (false, false);
         (self.told_sent, self.told_limit) = (self.sent, self.grant());
@@ -254,6 +269,18 @@ impl DataVls {
         self.unsettled = (1 << DATA_VLS) - 1;
     }
 
+    /// Says whether noise may take flow control packets.
+    pub(crate) fn expect_losses(&mut self, is_noisy: bool) {
+        let patience = if is_noisy {
+            NOISY_PATIENCE_NS
+        } else {
+            CLEAN_PATIENCE_NS
+        };
+        self.credits
+            .iter_mut()
+            .for_each(|it| it.patience = patience);
+    }
+
     /// The credits of `vl`, if it is a data VL.
     #[inline]
     pub(crate) fn get_mut(&mut self, vl: Vl) -> Option<&mut Credits> {
@@ -275,6 +302,13 @@ impl DataVls {
     #[inline]
     pub(crate) fn deadline(&self) -> Option<u64> {
         self.unsettled().filter_map(|(_, it)| it.deadline()).min()
+    }
+
+    /// When the longest of the present waits for credit began.
+    pub(crate) fn waiting_since(&self) -> Option<u64> {
+        self.unsettled()
+            .filter_map(|(_, it)| Some(it.wait?.since))
+            .min()
     }
 
     /// A VL for which to send a flow control packet. Less news is enough when a burst is `leaving`

@@ -31,14 +31,16 @@ mod crc;
 mod credit;
 mod delay;
 pub mod fault;
-mod ideal;
 mod link;
+mod logical;
 mod receive;
 mod recent;
+mod relay;
 mod settings;
 mod status;
 pub mod text;
 mod transmit;
+mod uncoded;
 
 pub use counters::{Counters, Discard};
 pub use crc::{Icrc, Trailer, TRAILER_BYTES};
@@ -47,11 +49,13 @@ pub use fault::Rule;
 pub use link::{Buffers, Context, End, InvalidTransition, Link};
 pub use receive::{Disposition, Received};
 pub use recent::Recent;
-pub use settings::Settings;
+pub use relay::Relay;
+pub use settings::{Coding, Settings};
 pub use softib_phy as phy;
 pub use status::Status;
 pub use text::{PortName, TextError};
 pub use transmit::Transmitter;
+pub use uncoded::{first_packet, is_coded};
 
 /// The size of a cable's slot: eight full packets in 64b/66b, and the room that skew needs.
 pub const BURST_BYTES: usize = 36 * 1024;

@@ -4,7 +4,7 @@
 
 use core::fmt;
 
-use softib_phy::{Channel, Enabled, Mode, Phy, PhysicalState};
+use softib_phy::{Ber, Channel, Enabled, Mode, Phy, PhysicalState};
 use softib_simd::Unit;
 use softib_wire::{PortState, Vl};
 use zerocopy_derive::FromZeros;
@@ -14,6 +14,7 @@ use crate::{
     credit::{blocks, DataVls},
     delay::{self, DelayLine},
     fault::{mix, Faults},
+    logical::Logical,
     Counters, Discard, Recent, Settings, Status, DATA_VLS, MAX_FRAME_BYTES,
 };
 
@@ -58,26 +59,6 @@ impl fmt::Display for InvalidTransition {
 }
 
 impl core::error::Error for InvalidTransition {}
-
-/// Everything above the physical layer.
-pub(crate) struct Logical {
-    pub(crate) state: PortState,
-    pub(crate) operational_vls: u8,
-    pub(crate) credits: DataVls,
-    pub(crate) counters: Counters,
-    pub(crate) faults: Faults,
-    pub(crate) delayed: DelayLine,
-}
-
-impl Logical {
-    #[inline]
-    pub(crate) fn can_send(&self, vl: Vl) -> bool {
-        match vl {
-            Vl::MANAGEMENT => self.state != PortState::Down,
-            _ => self.state == PortState::Active && vl.get() < self.operational_vls,
-        }
-    }
-}
 
 /// One port.
 pub struct Link {
@@ -133,6 +114,7 @@ impl Link {
         let lanes_moved = (before.skew, before.dead) != (new.skew, new.dead);
         // `Settings` holds only what a channel accepts.
         let _ = self.channel.set(new);
+        self.logical.credits.expect_losses(new.ber != Ber::ZERO);
         let new_mode = old.map(|it| it.mode()) != Some(settings.mode());
         if new_mode {
             self.phy.set_enabled(self.supported());
@@ -268,6 +250,16 @@ impl Link {
         self.logical
             .counters
             .with(self.phy.counters(), &self.channel)
+    }
+
+    /// How many packets the port has ever sent.
+    pub fn packets_sent(&self) -> u64 {
+        self.logical.counters.xmit_packets
+    }
+
+    /// Since when a VL has been short of credit, if one is.
+    pub fn blocked_since(&self) -> Option<u64> {
+        self.logical.credits.waiting_since()
     }
 
     /// The physical layer's own totals, with those of each lane.

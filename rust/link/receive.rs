@@ -9,13 +9,9 @@ use crate::{
     capture::{Direction, Recorder},
     counters::add,
     credit::blocks,
-    ideal,
-    link::Logical,
-    Context, FlowControl, Icrc, Link, Trailer, TRAILER_BYTES,
+    logical::Logical,
+    uncoded, Context, FlowControl, Icrc, Link, Trailer, TRAILER_BYTES,
 };
-
-/// The length of PortXmitWait's tick.
-const TICK_NS: u64 = 4;
 
 /// A packet whose CRCs, length and VL are right.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +20,7 @@ pub struct Received<'a> {
     pub bytes: &'a [u8],
     /// Its first header.
     pub lrh: Lrh,
-    /// The ICRC that it came with. On an ideal cable it may have none.
+    /// The ICRC that it came with. In an uncoded burst it may have none.
     pub icrc: Option<Icrc>,
 }
 
@@ -53,9 +49,12 @@ impl Link {
             logical: &mut self.logical,
             recorder: Recorder::for_packets(&mut context.sink, now, Direction::Received),
         };
-        if let Some(frames) = ideal::frames(burst) {
+        if let Some((groups, frames)) = uncoded::read(burst) {
+            if groups != 0 && !self.phy.receive_intact(groups) {
+                return;
+            }
             for frame in frames {
-                receiver.frame(frame, frame.len() % 4 != 0, &mut deliver);
+                receiver.frame(frame, uncoded::has_crcs(frame.len()), &mut deliver);
             }
         } else {
             let each = |frame: &[u8]| receiver.frame(frame, true, &mut deliver);
@@ -84,12 +83,15 @@ impl Receiver<'_> {
             return;
         }
         if frame.len() == FlowControl::BYTES {
-            return self.flow_control(frame);
+            return self.logical.receive_flow_control(self.now, frame);
         }
         if self.recorder.is_some() {
             self.record(frame, has_crcs);
         }
-        let Some(packet) = self.check(frame, has_crcs).filter(|it| self.admit(it)) else {
+        let Some(packet) = self
+            .check(frame, has_crcs)
+            .filter(|it| self.logical.admit(it.lrh, it.bytes.len()))
+        else {
             return;
         };
         if deliver(packet) == Disposition::Held {
@@ -122,50 +124,9 @@ impl Receiver<'_> {
         lrh.map(|lrh| Received { bytes, lrh, icrc })
     }
 
-    /// Accounts for a valid packet, and returns whether the owner gets it.
-    #[inline]
-    fn admit(&mut self, packet: &Received<'_>) -> bool {
-        let Logical {
-            state,
-            credits,
-            counters,
-            ..
-        } = &mut *self.logical;
-        if let Some(credits) = credits.get_mut(packet.lrh.vl) {
-            if !credits.admit(blocks(packet.bytes.len())) {
-                add(&mut counters.buffer_overruns, 1);
-                return false;
-            }
-            if *state < PortState::Armed {
-                return false;
-            }
-            // Data shows that the peer is Active, and makes an Armed port so too.
-            *state = PortState::Active;
-        }
-        counters.received(packet.lrh.dlid, packet.bytes.len());
-        true
-    }
-
-    fn flow_control(&mut self, frame: &[u8]) {
-        let Logical {
-            credits, counters, ..
-        } = &mut *self.logical;
-        let Some(packet) = FlowControl::parse(frame) else {
-            return add(&mut counters.crc_errors, 1);
-        };
-        let Some(credits) = credits.get_mut(packet.vl) else {
-            return add(&mut counters.rcv_errors, 1);
-        };
-        add(&mut counters.rcv_flow_packets, 1);
-        add(
-            &mut counters.xmit_wait,
-            credits.update(self.now, packet) / TICK_NS,
-        );
-    }
-
     #[cold]
     fn record(&mut self, frame: &[u8], has_crcs: bool) {
-        // The far end of an ideal cable does not know of this capture.
+        // The far end does not know of this capture.
         let trailer = (!has_crcs).then(|| Trailer::of(self.unit, frame).to_bytes());
         let trailer = trailer.as_ref().map_or(&[][..], |it| it);
         if let Some(recorder) = &mut self.recorder {

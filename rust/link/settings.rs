@@ -12,11 +12,42 @@ use crate::text::{self, TextError};
 
 const KEYS: &str = "speed, width, fec, coding, ber, burst, seed, lane, skew, dead or plugged";
 
+/// When a cable's packets are line-coded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coding {
+    /// Always.
+    On,
+    /// Only where that can change the outcome. The packets and the counters are those of `On`.
+    Auto,
+    /// Never. The cable is ideal, with no noise or CRCs.
+    Off,
+}
+
+impl Coding {
+    /// Its name in a cable's settings.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::On => "on",
+            Self::Auto => "auto",
+            Self::Off => "off",
+        }
+    }
+
+    fn parse(value: &str) -> Result<Self, TextError> {
+        let all = [Self::On, Self::Auto, Self::Off];
+        match value {
+            "0" => Ok(Self::Off),
+            "1" => Ok(Self::On),
+            _ => text::choice("coding", value, &all, Self::name, "on, auto or off"),
+        }
+    }
+}
+
 /// What a cable is like. The default is a clean, coded 4X FDR cable with the Fire code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
     mode: Mode,
-    coding: bool,
+    coding: Coding,
     plugged: bool,
     impairments: Impairments,
 }
@@ -25,7 +56,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             mode: Mode::DEFAULT,
-            coding: true,
+            coding: Coding::On,
             plugged: true,
             impairments: Impairments::NONE,
         }
@@ -33,14 +64,27 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The default for a cable within one machine, which is [`Coding::Auto`] if it `meets_switch`.
+    pub fn usual(meets_switch: bool) -> Self {
+        let coding = if meets_switch {
+            Coding::Auto
+        } else {
+            Coding::On
+        };
+        Self {
+            coding,
+            ..Self::default()
+        }
+    }
+
     /// The cable's FEC, and the best speed and width that its ports can train to.
     pub fn mode(&self) -> Mode {
         self.mode
     }
 
-    /// Whether packets are encoded. If not, the cable is ideal.
+    /// When packets are encoded.
     #[inline]
-    pub fn coding(&self) -> bool {
+    pub fn coding(&self) -> Coding {
         self.coding
     }
 
@@ -56,10 +100,9 @@ impl Settings {
 
     /// What one direction does to the bits, with errors chosen by `seed`.
     pub(crate) fn direction(&self, seed: u64) -> Impairments {
-        let ber = if self.coding {
-            self.impairments.ber
-        } else {
-            Ber::ZERO
+        let ber = match self.coding {
+            Coding::On | Coding::Auto => self.impairments.ber,
+            Coding::Off => Ber::ZERO,
         };
         Impairments {
             ber,
@@ -79,7 +122,7 @@ impl Settings {
                 "speed" => speed = Some(text::physical("speed", value)?),
                 "width" => width = text::physical("width", value)?,
                 "fec" => fec = Some(text::physical("fec", value)?),
-                "coding" => self.coding = parse_switch("coding", value)?,
+                "coding" => self.coding = Coding::parse(value)?,
                 "plugged" => self.plugged = parse_switch("plugged", value)?,
                 "ber" => noise.ber = text::physical("ber", value)?,
                 "burst" => {
@@ -179,7 +222,7 @@ impl fmt::Display for Settings {
             skew,
             dead,
         } = self.impairments;
-        let (mode, coding) = (self.mode, switch_name(self.coding));
+        let (mode, coding) = (self.mode, self.coding.name());
         write!(
             f,
             "{mode} coding={coding} ber={ber} burst={burst} seed={seed}"

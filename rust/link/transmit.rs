@@ -2,19 +2,19 @@
 
 //! From packets to a burst.
 
-use softib_phy::PhysicalState;
+use softib_phy::Extent;
 use softib_simd::Unit;
-use softib_wire::{Lid, Lrh, Vl, MAX_PACKET_BYTES, MIN_PACKET_BYTES};
+use softib_wire::{Lrh, Vl, MAX_PACKET_BYTES, MIN_PACKET_BYTES};
 
 use crate::{
-    capture::{Direction, Recorder},
+    capture::{Direction, Recorder, Tap},
     counters::add,
     credit::blocks,
     delay,
     fault::{mix, Action},
-    ideal,
-    link::Logical,
-    Buffers, Context, Discard, FlowControl, Icrc, Link, Trailer, MAX_FRAME_BYTES, TRAILER_BYTES,
+    logical::Logical,
+    uncoded, Buffers, Coding, Context, Discard, FlowControl, Icrc, Link, Trailer, MAX_FRAME_BYTES,
+    TRAILER_BYTES,
 };
 
 /// How soon a delayed packet that found no credit or room is tried again.
@@ -45,13 +45,16 @@ impl Link {
             delayed,
         } = buffers;
         let training = self.phy.owes_training();
-        let coded = training || self.cable.as_ref().is_none_or(|it| it.coding());
-        let line = if training || self.phy.state() != PhysicalState::LinkUp {
-            Line::Closed
-        } else if coded {
-            (self.phy.transmit(unit, scratch, slot)).map_or(Line::Closed, Line::Coded)
-        } else {
-            ideal::Writer::new(slot).map_or(Line::Closed, Line::Ideal)
+        let taps_lane = sink.as_ref().is_some_and(|it| it.tap() != Tap::Packets);
+        let line = match self.departure(slot) {
+            Departure::Closed => Line::Closed,
+            Departure::Uncoded(extent) if extent.is_none() || !taps_lane => {
+                uncoded::Writer::new(slot, extent).map_or(Line::Closed, Line::Uncoded)
+            }
+            _ => self
+                .phy
+                .transmit(unit, scratch, slot)
+                .map_or(Line::Closed, Line::Coded),
         };
         let recorder = Recorder::for_packets(&mut sink, now, Direction::Sent);
         let mut transmitter = Transmitter {
@@ -72,28 +75,53 @@ impl Link {
         transmitter.out.send_flow_control();
         let mut len = match transmitter.out.line {
             Line::Closed => 0,
-            Line::Ideal(writer) => writer.finish(),
+            Line::Uncoded(writer) => return writer.finish(&mut self.channel),
             Line::Coded(encoder) => encoder.finish(),
         };
         if training && !slot.is_empty() {
             len = self.phy.train(unit, scratch, slot);
             self.follow_phy();
         }
-        if len == 0 || !coded {
-            return len;
+        if len == 0 {
+            return 0;
         }
         if let Some(sink) = sink {
             Recorder::lane(sink, now, &mut self.logical.counters.capture_lost, slot);
         }
         self.channel.apply(slot)
     }
+
+    /// How a burst in `slot` would leave, unless a lane is captured.
+    #[inline(always)]
+    pub(crate) fn departure(&self, slot: &mut [u8]) -> Departure {
+        if !self.phy.is_ready() {
+            return Departure::Closed;
+        }
+        match self.cable.as_ref().map_or(Coding::On, |it| it.coding()) {
+            Coding::On => Departure::Coded,
+            Coding::Auto => match self.phy.extent(slot) {
+                Some(extent) if self.channel.spares(&extent) => Departure::Uncoded(Some(extent)),
+                _ => Departure::Coded,
+            },
+            Coding::Off => Departure::Uncoded(None),
+        }
+    }
+}
+
+/// How a burst leaves.
+pub(crate) enum Departure {
+    /// Not until the link has trained.
+    Closed,
+    Coded,
+    /// With the extent of the coded burst that it stands for, unless the cable is ideal.
+    Uncoded(Option<Extent>),
 }
 
 /// Where frames go.
 enum Line<'a> {
     /// Nowhere, until the link has trained.
     Closed,
-    Ideal(ideal::Writer<'a>),
+    Uncoded(uncoded::Writer<'a>),
     Coded(softib_phy::Transmitter<'a>),
 }
 
@@ -102,7 +130,7 @@ impl Line<'_> {
     fn fits(&self, len: usize) -> bool {
         match self {
             Self::Closed => false,
-            Self::Ideal(writer) => writer.fits(len),
+            Self::Uncoded(writer) => writer.fits(len),
             Self::Coded(encoder) => encoder.fits(len),
         }
     }
@@ -111,7 +139,7 @@ impl Line<'_> {
     fn is_empty(&self) -> bool {
         match self {
             Self::Closed => true,
-            Self::Ideal(writer) => writer.is_empty(),
+            Self::Uncoded(writer) => writer.is_empty(),
             Self::Coded(encoder) => encoder.is_empty(),
         }
     }
@@ -121,10 +149,7 @@ impl Line<'_> {
     fn push(&mut self, frame: &[u8]) {
         match self {
             Self::Closed => {}
-            Self::Ideal(writer) => {
-                softib_simd::copy(writer.next_frame(), frame);
-                writer.advance(frame.len());
-            }
+            Self::Uncoded(writer) => writer.push(frame),
             Self::Coded(encoder) => _ = encoder.push(frame),
         }
     }
@@ -148,16 +173,9 @@ impl Output<'_> {
     }
 
     #[inline(always)]
-    fn account(&mut self, vl: Vl, dlid: Lid, packet_bytes: usize) {
-        if let Some(credits) = self.logical.credits.get_mut(vl) {
-            credits.spend(blocks(packet_bytes));
-        }
-        self.logical.counters.sent(dlid, packet_bytes);
-    }
-
-    #[inline]
     fn send(&mut self, lrh: Lrh, frame: &[u8]) {
-        self.account(lrh.vl, lrh.dlid, frame.len().saturating_sub(TRAILER_BYTES));
+        self.logical
+            .account(lrh.vl, lrh.dlid, frame.len().saturating_sub(TRAILER_BYTES));
         self.line.push(frame);
         if let Some(recorder) = &mut self.recorder {
             recorder.packet(&mut self.logical.counters.capture_lost, frame, &[]);
@@ -167,18 +185,20 @@ impl Output<'_> {
     #[inline(always)]
     fn send_flow_control(&mut self) {
         let leaving = !self.line.is_empty();
-        while let Some(vl) = self.logical.credits.with_news(self.now, leaving) {
-            if self.tell(vl).is_none() {
-                break;
-            }
-        }
+        while self.logical.credits.with_news(self.now, leaving).is_some()
+            && self.tell(leaving).is_some()
+        {}
     }
 
-    fn tell(&mut self, vl: Vl) -> Option<()> {
+    #[inline(never)]
+    fn tell(&mut self, leaving: bool) -> Option<()> {
         self.line.fits(FlowControl::BYTES).then_some(())?;
-        let packet = self.logical.credits.tell(self.now, vl)?;
-        self.line.push(&packet.to_bytes());
-        add(&mut self.logical.counters.xmit_flow_packets, 1);
+        self.line.push(
+            &self
+                .logical
+                .next_flow_control(self.now, leaving)?
+                .to_bytes(),
+        );
         Some(())
     }
 
@@ -234,7 +254,7 @@ pub struct Transmitter<'a> {
     unit: Unit,
     frame: &'a mut [u8; MAX_FRAME_BYTES],
     delayed: &'a mut delay::Storage,
-    /// Whether nothing captures or injects faults, so that an ideal cable needs no CRC.
+    /// Whether nothing captures or injects faults, so that an uncoded burst needs no CRC.
     plain: bool,
     /// The VL and size of the buffer that was last given out.
     open: Option<(Vl, usize)>,
@@ -260,7 +280,7 @@ impl Transmitter<'_> {
         }
         self.open = Some((vl, len));
         match &mut self.out.line {
-            Line::Ideal(writer) if self.plain && sendable => writer.next_frame().get_mut(..len),
+            Line::Uncoded(writer) if self.plain && sendable => writer.next_frame().get_mut(..len),
             _ => self.frame.get_mut(..len),
         }
     }
@@ -280,11 +300,11 @@ impl Transmitter<'_> {
         });
         let sent = match (open, &mut self.out.line) {
             (None, _) => None,
-            (Some((vl, _)), Line::Ideal(writer)) if self.plain => {
+            (Some((vl, _)), Line::Uncoded(writer)) if self.plain => {
                 let lrh = set_vl(writer.next_frame(), vl, len);
                 if let Some(lrh) = lrh {
                     writer.advance(len);
-                    self.out.account(vl, lrh.dlid, len);
+                    self.out.logical.account(vl, lrh.dlid, len);
                 }
                 lrh.map(drop)
             }
@@ -322,7 +342,6 @@ impl Transmitter<'_> {
 /// Puts `vl` in the LRH, and returns the LRH if it is that of a packet of `len` bytes.
 #[inline(always)]
 fn set_vl(packet: &mut [u8], vl: Vl, len: usize) -> Option<Lrh> {
-    let first = packet.first_mut()?;
-    *first = (*first & 0xf) | (vl.get() << 4);
+    Lrh::set_vl(packet, vl);
     Lrh::parse(packet).filter(|lrh| lrh.packet_bytes() == len)
 }

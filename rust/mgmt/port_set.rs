@@ -17,6 +17,18 @@ impl PortSet {
         Self(1u64.checked_shl(port.into()).unwrap_or(0))
     }
 
+    /// The ports whose bits are set.
+    #[inline]
+    pub fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    /// The ports that are in either set.
+    #[inline]
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
     /// Adds or removes `port`.
     #[inline]
     pub fn set(&mut self, port: u8, member: bool) {

@@ -11,12 +11,12 @@
 //! }
 //! ```
 
-use kernel::prelude::*;
+use kernel::{alloc::Allocator, prelude::*};
 use zerocopy::FromZeros;
 
 /// Allocates a `T` that is all zeroes.
-pub fn zeroed<T: FromZeros>() -> Result<KVBox<T>> {
-    let memory = KVBox::new_uninit(GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN)?;
+pub fn zeroed<T: FromZeros, A: Allocator>() -> Result<Box<T, A>> {
+    let memory = Box::<T, A>::new_uninit(GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN)?;
     // SAFETY: The memory is zeroed, which `FromZeros` says is a valid `T`.
     Ok(unsafe { memory.assume_init() })
 }

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A lock-free queue of byte buffers between one producer and one consumer, used in place.
+//! A lock-free queue between one producer and one consumer, whose slots are used in place.
 //!
 //! # Examples
 //!
 //! ```no_run
 //! # use kernel::prelude::*;
-//! fn pass_a_byte() -> Result<Option<u8>> {
-//!     let (mut producer, mut consumer) = softib_os::slots::queue::<4, 64>()?;
-//!     producer.produce(|slot| {
-//!         slot[0] = 7;
-//!         1
-//!     });
-//!     Ok(consumer.consume(|bytes| bytes[0]))
+//! fn pass_a_byte() -> Result<u8> {
+//!     let (mut producer, mut consumer) = softib_os::slots::queue::<u8, 4>(|| Ok(0))?;
+//!     *producer.free_slot().ok_or(ENOSPC)? = 7;
+//!     producer.push();
+//!     let byte = *consumer.front().ok_or(ENODATA)?;
+//!     consumer.pop();
+//!     Ok(byte)
 //! }
 //! ```
 
@@ -26,48 +26,45 @@ use kernel::{
     },
 };
 
-#[repr(C, align(64))]
-struct Slot<const BYTES: usize> {
-    bytes: [u8; BYTES],
-    len: usize,
-}
-
 /// # Invariants
 ///
-/// Counted modulo `SLOTS`, the slots from `consumed` up to `produced` belong to the one
+/// There are `SLOTS` slots. Counted modulo that, the slots from `consumed` up to `produced` belong to the one
 /// [`Consumer`] and the others to the one [`Producer`]. Each advances only its own counter.
-struct Queue<const SLOTS: usize, const BYTES: usize> {
-    slots: VBox<[UnsafeCell<Slot<BYTES>>; SLOTS]>,
+struct Queue<T, const SLOTS: usize> {
+    slots: KVec<UnsafeCell<T>>,
     produced: Atomic<usize>,
     consumed: Atomic<usize>,
 }
 
-// SAFETY: By the invariant only one side at a time touches a slot.
-unsafe impl<const SLOTS: usize, const BYTES: usize> Sync for Queue<SLOTS, BYTES> {}
+// SAFETY: By the invariant only one side at a time touches a slot, and `T` is `Send`.
+unsafe impl<T: Send, const SLOTS: usize> Sync for Queue<T, SLOTS> {}
 
 /// One side's view of the queue.
 ///
 /// # Invariants
 ///
 /// `own` is this side's counter, and `other` a value that the other side's has had.
-struct Side<const SLOTS: usize, const BYTES: usize> {
-    queue: Arc<Queue<SLOTS, BYTES>>,
+struct Side<T, const SLOTS: usize> {
+    queue: Arc<Queue<T, SLOTS>>,
     own: usize,
     other: Cell<usize>,
 }
 
 /// The side that fills slots.
-pub struct Producer<const SLOTS: usize, const BYTES: usize>(Side<SLOTS, BYTES>);
+pub struct Producer<T, const SLOTS: usize>(Side<T, SLOTS>);
 
 /// The side that empties slots.
-pub struct Consumer<const SLOTS: usize, const BYTES: usize>(Side<SLOTS, BYTES>);
+pub struct Consumer<T, const SLOTS: usize>(Side<T, SLOTS>);
 
-/// Creates an empty queue of `SLOTS` buffers of `BYTES` each.
-pub fn queue<const SLOTS: usize, const BYTES: usize>(
-) -> Result<(Producer<SLOTS, BYTES>, Consumer<SLOTS, BYTES>)> {
+/// Creates an empty queue of `SLOTS` slots, which `make` makes.
+pub fn queue<T, const SLOTS: usize>(
+    make: impl Fn() -> Result<T>,
+) -> Result<(Producer<T, SLOTS>, Consumer<T, SLOTS>)> {
     const { assert!(SLOTS.is_power_of_two()) };
-    // SAFETY: The memory is zeroed, and zeroes are valid bytes and a valid length.
-    let slots = unsafe { VBox::new_uninit(GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN)?.assume_init() };
+    let mut slots = KVec::with_capacity(SLOTS, GFP_KERNEL)?;
+    for _ in 0..SLOTS {
+        slots.push_within_capacity(UnsafeCell::new(make()?))?;
+    }
     // INVARIANT: Every slot starts with the producer, and neither side can be cloned.
     let queue = Queue {
         slots,
@@ -83,42 +80,53 @@ pub fn queue<const SLOTS: usize, const BYTES: usize>(
     Ok((Producer(side(queue.clone())), Consumer(side(queue))))
 }
 
-impl<const SLOTS: usize, const BYTES: usize> Producer<SLOTS, BYTES> {
+impl<T, const SLOTS: usize> Producer<T, SLOTS> {
     /// Whether every slot waits for the consumer. If so, the consumer will see
     /// [`was_full`](Consumer::was_full).
     #[inline]
     pub fn is_full(&self) -> bool {
         let Side { queue, own, other } = &self.0;
         if own.wrapping_sub(other.get()) == SLOTS {
-            // Pairs with the exchange in `consume`.
+            // Pairs with the exchange in `pop`.
             smp_mb(Full);
             other.set(queue.consumed.load(Acquire));
         }
         own.wrapping_sub(other.get()) == SLOTS
     }
 
-    /// Lends a free slot, if there is one, to `fill`, which returns how many bytes it wrote. Returns
-    /// that number, and queues the slot unless it is zero.
+    /// How many slots wait for the consumer.
+    pub fn backlog(&self) -> usize {
+        self.0.own.wrapping_sub(self.0.queue.consumed.load(Acquire))
+    }
+
+    /// The slot to fill next, unless the queue is full.
     #[inline]
-    pub fn produce(&mut self, fill: impl FnOnce(&mut [u8; BYTES]) -> usize) -> usize {
-        if self.is_full() {
-            return 0;
-        }
-        let Side { queue, own, .. } = &mut self.0;
-        // SAFETY: The queue is not full, so by its invariant this slot is the producer's.
-        let slot = unsafe { &mut *queue.slots[*own % SLOTS].get() };
-        let len = fill(&mut slot.bytes).min(BYTES);
-        if len > 0 {
-            (slot.len, *own) = (len, own.wrapping_add(1));
-            // INVARIANT: The borrow has ended, and the slot passes to the consumer.
+    pub fn free_slot(&mut self) -> Option<&mut T> {
+        let slot = self
+            .0
+            .queue
+            .slots
+            .get(self.0.own % SLOTS)
+            .filter(|_| !self.is_full())?;
+        // SAFETY: The queue is not full, so by its invariant this slot is the producer's. It stays so
+        // until `push`, which needs the borrow to have ended.
+        Some(unsafe { &mut *slot.get() })
+    }
+
+    /// Passes the [free slot](Self::free_slot), if there is one, to the consumer.
+    #[inline]
+    pub fn push(&mut self) {
+        if !self.is_full() {
+            let Side { queue, own, .. } = &mut self.0;
+            *own = own.wrapping_add(1);
+            // INVARIANT: The slot was the producer's.
             queue.produced.store(*own, Release);
         }
-        len
     }
 }
 
-impl<const SLOTS: usize, const BYTES: usize> Consumer<SLOTS, BYTES> {
-    /// How many slots were waiting when [`Self::consume`] last returned.
+impl<T, const SLOTS: usize> Consumer<T, SLOTS> {
+    /// How many slots were waiting at the last [`Self::pop`].
     #[inline]
     pub fn backlog(&self) -> usize {
         self.0.other.get().wrapping_sub(self.0.own)
@@ -130,24 +138,31 @@ impl<const SLOTS: usize, const BYTES: usize> Consumer<SLOTS, BYTES> {
         self.backlog() >= SLOTS - 1
     }
 
-    /// Lends the oldest queued bytes to `read` and frees their slot. Returns its result, if there
-    /// were any.
+    /// The oldest slot that has been pushed.
     #[inline]
-    pub fn consume<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Option<R> {
-        let Side { queue, own, other } = &mut self.0;
+    pub fn front(&mut self) -> Option<&mut T> {
+        let Side { queue, own, other } = &self.0;
         if other.get() == *own {
             other.set(queue.produced.load(Acquire));
         }
-        if other.get() == *own {
-            return None;
+        let slot = queue
+            .slots
+            .get(*own % SLOTS)
+            .filter(|_| other.get() != *own)?;
+        // SAFETY: The queue is not empty, so by its invariant this slot is the consumer's. It stays so
+        // until `pop`, which needs the borrow to have ended.
+        Some(unsafe { &mut *slot.get() })
+    }
+
+    /// Frees the slot that [`Self::front`] has found, if it found one.
+    #[inline]
+    pub fn pop(&mut self) {
+        let Side { queue, own, other } = &mut self.0;
+        if other.get() != *own {
+            *own = own.wrapping_add(1);
+            // INVARIANT: The slot was the consumer's.
+            queue.consumed.xchg(*own, Full);
+            other.set(queue.produced.load(Acquire));
         }
-        // SAFETY: The queue is not empty, so by its invariant this slot is the consumer's.
-        let slot = unsafe { &*queue.slots[*own % SLOTS].get() };
-        let result = read(&slot.bytes[..slot.len.min(BYTES)]);
-        *own = own.wrapping_add(1);
-        // INVARIANT: The borrow has ended, and the slot passes to the producer.
-        queue.consumed.xchg(*own, Full);
-        other.set(queue.produced.load(Acquire));
-        Some(result)
     }
 }

@@ -3,7 +3,7 @@
 //! One direction of a cable: noise, skew and dead lanes.
 
 use crate::burst::{funnel, Slot, Word};
-use crate::{counters::add, Ber, Burst, Error, Lanes, MAX_LANES, MAX_SKEW};
+use crate::{counters::add, Ber, Burst, Error, Extent, Lanes, MAX_LANES, MAX_SKEW};
 
 /// The longest error burst, in bits.
 pub const MAX_ERROR_BURST: u8 = 64;
@@ -148,7 +148,8 @@ impl Shape {
 #[derive(Clone, Debug)]
 pub struct Channel {
     impairments: Impairments,
-    perfect: bool,
+    /// Whether no lane is skewed or dead.
+    is_straight: bool,
     shape: Option<Shape>,
     noise: [Noise; MAX_LANES],
     carried: u64,
@@ -166,7 +167,7 @@ impl Channel {
     pub fn new() -> Self {
         Self {
             impairments: Impairments::NONE,
-            perfect: true,
+            is_straight: true,
             shape: None,
             noise: Default::default(),
             carried: 0,
@@ -179,9 +180,8 @@ impl Channel {
         impairments.check()?;
         self.impairments = impairments;
         self.shape = Shape::new(&impairments);
-        self.perfect = self.shape.is_none()
-            && impairments.dead == Lanes::NONE
-            && impairments.skew == Impairments::NONE.skew;
+        self.is_straight =
+            impairments.dead == Lanes::NONE && impairments.skew == Impairments::NONE.skew;
         let mut seeds = Noise {
             random: impairments.seed,
             ..Noise::default()
@@ -218,12 +218,47 @@ impl Channel {
         };
         add(&mut self.carried, (words.len() as u64).wrapping_mul(64));
         Slot::new(slot).map_or(0, |slot| {
-            if self.perfect {
+            if self.is_straight && self.shape.is_none() {
                 return slot.seal(lanes, rows);
             }
             let rows = self.impair(slot.words, lanes, rows);
             slot.seal(lanes, rows)
         })
+    }
+
+    /// Whether a burst that starts as `extent` will arrive as it was sent, however long it grows.
+    #[inline]
+    pub fn spares(&self, extent: &Extent) -> bool {
+        let bits = u64::from(extent.most_bits);
+        let is_clear = |lane| {
+            self.noise
+                .get(lane)
+                .is_none_or(|it: &Noise| it.spill == 0 && it.gap >= bits)
+        };
+        self.is_straight && (self.shape.is_none() || self.noisy(extent.lanes).iter().all(is_clear))
+    }
+
+    /// Does what [`Self::apply`] would for a burst that it [spares](Self::spares).
+    #[inline]
+    pub fn pass(&mut self, extent: &Extent) {
+        let bits = extent.bits();
+        add(
+            &mut self.carried,
+            bits.wrapping_mul(extent.lanes.count() as u64),
+        );
+        if self.shape.is_none() {
+            return;
+        }
+        for lane in self.noisy(extent.lanes).iter() {
+            if let Some(noise) = self.noise.get_mut(lane) {
+                noise.gap = noise.gap.saturating_sub(bits);
+            }
+        }
+    }
+
+    /// Those of `lanes` that get errors.
+    fn noisy(&self, lanes: Lanes) -> Lanes {
+        Lanes::from_bits(lanes.bits() & self.impairments.noisy.bits())
     }
 
     /// Returns the new number of rows.

@@ -94,6 +94,13 @@ impl Layout {
     }
 }
 
+/// The bits that a burst of so many groups puts on each lane, with the zeros that end it.
+#[inline]
+pub(crate) fn burst_bits(groups: u32, lane_bits: usize) -> u64 {
+    let bits = u64::from(groups).wrapping_mul(lane_bits as u64);
+    bits.div_ceil(64).wrapping_mul(64)
+}
+
 /// Evaluates an expression with `$l` a constant equal to `$lanes`, a width's number of lanes.
 macro_rules! with_lanes {
     ($lanes:expr, |$l:ident| $body:expr) => {

@@ -8,6 +8,9 @@
 //!
 //! The owner of a port calls [`Phy::train`] whenever [`Phy::owes_training`], [`Phy::expire`] at
 //! [`Phy::deadline`], [`Phy::receive`] for each burst, and [`Phy::transmit`] when it has frames.
+//!
+//! A burst that the channel [spares](Channel::spares) would decode to what was sent. The owner may
+//! pass such frames on as they are, and account for their [`Extent`] at both ends.
 
 // Kbuild passes `no_std` itself.
 #![cfg_attr(not(any(test, kernel)), no_std)]
@@ -32,6 +35,7 @@ mod channel;
 pub mod code8b10b;
 mod coding;
 mod counters;
+mod extent;
 pub mod fire;
 mod lock;
 mod mode;
@@ -49,6 +53,7 @@ pub use burst::{Burst, Lanes, MAX_SKEW};
 pub use channel::{Channel, Impairments, MAX_ERROR_BURST};
 pub use coding::Scratch;
 pub use counters::{Counters, LaneCounters};
+pub use extent::Extent;
 pub use lock::MAX_OFFSET;
 pub use mode::{Choice, Enabled, Error, Fec, Mode, Set, Speed, Width, MAX_LANES};
 pub use port::{Phy, PhysicalState};

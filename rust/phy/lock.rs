@@ -15,6 +15,9 @@ pub(crate) fn marker(lane: usize) -> u64 {
 /// The wrong bits that a marker may have. Random bits pass about once in 4 billion tries.
 const MARKER_TOLERANCE: u32 = 8;
 
+/// The rows over which a lane without FEC counts its errors: a whole number of groups.
+const WINDOW_ROWS: u64 = 1024;
+
 /// How late each of the link's lanes is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Alignment {
@@ -52,14 +55,24 @@ pub(crate) struct LaneLock {
 }
 
 impl LaneLock {
-    /// Without FEC, lock is lost at 65 bad sync headers or symbols in 1024.
+    /// Without FEC, lock is lost at 65 bad sync headers or symbols in a window.
     #[inline]
     pub(crate) fn count_rows(&mut self, rows: u16, bad: u16) {
         self.seen = self.seen.wrapping_add(rows);
         self.bad = self.bad.wrapping_add(bad);
         self.lost |= self.bad >= 65;
-        if self.seen >= 1024 {
+        if u64::from(self.seen) >= WINDOW_ROWS {
             (self.seen, self.bad) = (0, 0);
+        }
+    }
+
+    /// The same for many groups that have no bad row.
+    #[inline]
+    pub(crate) fn count_good_rows(&mut self, rows: u64) {
+        let seen = rows.wrapping_add(self.seen.into());
+        self.seen = (seen % WINDOW_ROWS) as u16;
+        if seen >= WINDOW_ROWS {
+            self.bad = 0;
         }
     }
 

@@ -10,7 +10,7 @@ use crate::coding::Scramblers;
 use crate::counters::add;
 use crate::receive::{Receiver, Sink};
 use crate::training::{self, Agreement, Message, Stage};
-use crate::{Burst, Counters, Enabled, Lanes, Mode, Scrambler, Scratch, Transmitter, MAX_LANES};
+use crate::{Burst, Counters, Enabled, Extent, Lanes, Mode, Scrambler, Scratch, Transmitter};
 use core::fmt;
 use softib_simd::Unit;
 
@@ -82,14 +82,14 @@ pub struct Phy {
     counters: Counters,
 }
 
+/// Lanes that started alike would carry the same bits while idle.
+fn first_scramblers() -> Scramblers {
+    core::array::from_fn(|lane| Scrambler(!crate::lock::marker(lane)))
+}
+
 impl Phy {
     /// An unplugged port, in Polling.
     pub fn new(enabled: Enabled) -> Self {
-        let mut scramblers = [Scrambler::default(); MAX_LANES];
-        // Lanes that started alike would carry the same bits while idle.
-        for (lane, scrambler) in scramblers.iter_mut().enumerate() {
-            scrambler.0 = !crate::lock::marker(lane);
-        }
         Self {
             enabled,
             plugged: false,
@@ -101,7 +101,7 @@ impl Phy {
             heard: Lanes::NONE,
             agreement: None,
             receiver: None,
-            scramblers,
+            scramblers: first_scramblers(),
             owes_training: false,
             deadline: None,
             timeouts: 0,
@@ -208,12 +208,15 @@ impl Phy {
     pub fn train(&mut self, unit: Unit, scratch: &mut Scratch, slot: &mut [u8]) -> usize {
         let owed = core::mem::take(&mut self.owes_training);
         Slot::new(slot).filter(|_| owed).map_or(0, |slot| {
+            // A damaged training burst is decoded as data. What that counts must not depend on whether
+            // earlier bursts were coded.
+            self.scramblers = first_scramblers();
             let message = self.message();
             message.write(self.agreement, unit, &mut self.scramblers, scratch, slot)
         })
     }
 
-    /// Starts a burst of frames, if the port is in LinkUp and owes no training burst.
+    /// Starts a burst of frames, if the port [is ready](Self::is_ready).
     #[inline]
     pub fn transmit<'a>(
         &'a mut self,
@@ -221,11 +224,39 @@ impl Phy {
         scratch: &'a mut Scratch,
         slot: &'a mut [u8],
     ) -> Option<Transmitter<'a>> {
-        let ready = self.stage == Stage::Up && !self.owes_training;
-        let receiver = self.receiver.as_ref().filter(|_| ready)?;
+        let is_ready = self.is_ready();
+        let receiver = self.receiver.as_ref().filter(|_| is_ready)?;
         let link = (&receiver.layout, receiver.alignment.lanes);
         let (scramblers, slot) = (&mut self.scramblers, Slot::new(slot)?);
         Some(Transmitter::new(unit, link, scramblers, scratch, slot, 0))
+    }
+
+    /// The extent with which [`Self::transmit`] would start a burst in `slot`.
+    #[inline]
+    pub fn extent(&self, slot: &mut [u8]) -> Option<Extent> {
+        let receiver = self.receiver.as_ref().filter(|_| self.is_ready())?;
+        let words = Slot::new(slot)?.capacity(receiver.layout.lanes);
+        Some(Extent::new(
+            &receiver.layout,
+            receiver.alignment.lanes,
+            words,
+        ))
+    }
+
+    /// Whether the port is in LinkUp and owes no training burst.
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.stage == Stage::Up && !self.owes_training
+    }
+
+    /// Takes in a burst of so many [groups](Extent::groups) that was spared its coding. Returns
+    /// whether [`Self::receive`] would have delivered its frames.
+    #[inline]
+    pub fn receive_intact(&mut self, groups: u32) -> bool {
+        let receiver = self.receiver.as_mut().filter(|_| self.stage == Stage::Up);
+        receiver
+            .map(|it| it.count_intact(groups, &mut self.counters))
+            .is_some()
     }
 
     /// Takes a burst, which may be anything, and calls `deliver` for each frame in which the line

@@ -5,7 +5,9 @@
 use crate::bits::{rows, rows_mut};
 use crate::block::{Control, Kinds};
 use crate::burst::Word;
-use crate::coding::{deal, fire, plain, rs, symbols, with_lanes, Coding, Layout, WAKE_ROWS};
+use crate::coding::{
+    burst_bits, deal, fire, plain, rs, symbols, with_lanes, Coding, Layout, WAKE_ROWS,
+};
 use crate::counters::{add, Counters};
 use crate::lock::{Alignment, LaneLock};
 use crate::{stripe::unstripe, Burst, Mode, Scratch, MAX_LANES};
@@ -42,6 +44,25 @@ impl Receiver {
         with_lanes!(self.layout.lanes, |L| self.groups::<L>(burst, start, sink))
     }
 
+    /// Does all that decoding so many `groups` without an error would, but for finding their frames.
+    #[inline]
+    pub(crate) fn count_intact(&mut self, groups: u32, counters: &mut Counters) {
+        let (layout, count) = (&self.layout, u64::from(groups));
+        let bits = burst_bits(groups, layout.lane_bits);
+        add(&mut counters.bits, bits.wrapping_mul(layout.lanes as u64));
+        let locks = self.locks.iter_mut().take(layout.lanes);
+        let blocks = match layout.coding {
+            Coding::Symbols | Coding::Plain => {
+                let rows = count.wrapping_mul(layout.rows as u64);
+                return locks.for_each(|lock| lock.count_good_rows(rows));
+            }
+            Coding::Fire => count.wrapping_mul(layout.lanes as u64),
+            Coding::Rs(_) => count,
+        };
+        locks.for_each(|lock| lock.count_block(true, u16::MAX));
+        add(&mut counters.blocks, blocks);
+    }
+
     fn groups<const L: usize>(
         &mut self,
         burst: &Burst<'_>,
@@ -51,6 +72,9 @@ impl Receiver {
         let Layout {
             coding, lane_bits, ..
         } = self.layout;
+        if let Coding::Rs(_) = coding {
+            self.locks[0].descrambler = rs::FIRST_STATE;
+        }
         let registers = &mut sink.unit.registers();
         let Scratch {
             rows: payloads,

@@ -8,7 +8,7 @@ use crate::burst::{Slot, Word};
 use crate::code8b10b::Symbol;
 use crate::coding::symbols::{self, Disparities};
 use crate::coding::{deal, fire, plain, rs, with_lanes, Coding, Layout, Scramblers, WAKE_ROWS};
-use crate::{stripe::stripe, Lanes, Scratch, LINK_PACKET_BYTES, MAX_FRAME_BYTES};
+use crate::{stripe::stripe, Extent, Lanes, Scratch};
 use softib_simd::{Registers, Unit};
 
 /// A burst that is being written. Each group of rows is encoded as soon as it is full.
@@ -16,15 +16,13 @@ pub struct Transmitter<'a> {
     /// Held only within each call.
     registers: Registers,
     layout: &'a Layout,
-    lanes: Lanes,
+    extent: Extent,
     scramblers: &'a mut Scramblers,
     disparities: Disparities,
     scratch: &'a mut Scratch,
     slot: Slot<'a>,
     /// The bits written to each lane.
     position: usize,
-    /// The rows that frames may still take.
-    room: usize,
     /// The blocks of each lane, or the symbols of all lanes, that wait in `scratch`.
     staged: usize,
     /// A bit for each staged row of data blocks.
@@ -43,43 +41,29 @@ impl<'a> Transmitter<'a> {
         slot: Slot<'a>,
         start: usize,
     ) -> Self {
+        if let Coding::Rs(_) = layout.coding {
+            scramblers[0] = rs::FIRST_STATE;
+        }
         let words = slot.capacity(layout.lanes).saturating_sub(start);
-        let groups = words.saturating_mul(64).checked_div(layout.lane_bits);
-        let rows = groups.unwrap_or(0).wrapping_mul(layout.rows);
         Self {
             registers: unit.registers(),
             layout,
-            lanes,
+            extent: Extent::new(layout, lanes, words),
             scramblers,
             disparities: Disparities::default(),
             scratch,
             slot,
             position: start.wrapping_mul(64),
-            room: rows.saturating_sub(WAKE_ROWS),
             staged: 0,
             data: 0,
             empty: true,
         }
     }
 
-    /// The rows that a frame takes, if it fits.
-    #[inline]
-    fn rows_for(&self, bytes: usize) -> Option<usize> {
-        let with_framing = match (self.layout.coding, bytes) {
-            (_, 0) => return None,
-            _ if bytes > MAX_FRAME_BYTES => return None,
-            (Coding::Symbols, _) => bytes.wrapping_add(2),
-            (_, LINK_PACKET_BYTES) => 1,
-            _ => bytes.wrapping_add(self.layout.row_bytes),
-        };
-        let rows = with_framing.div_ceil(self.layout.row_bytes.max(1));
-        (rows <= self.room).then_some(rows)
-    }
-
-    /// Whether a frame of this length, from 1 to [`MAX_FRAME_BYTES`], still fits.
+    /// Whether a frame of this length, from 1 to [`crate::MAX_FRAME_BYTES`], still fits.
     #[inline]
     pub fn fits(&self, bytes: usize) -> bool {
-        self.rows_for(bytes).is_some()
+        self.extent.fits(bytes)
     }
 
     /// Whether no frame has been pushed.
@@ -90,10 +74,9 @@ impl<'a> Transmitter<'a> {
 
     /// Encodes a frame. Returns false, and writes nothing, unless it [fits](Self::fits).
     pub fn push(&mut self, frame: &[u8]) -> bool {
-        let Some(rows) = self.rows_for(frame.len()) else {
+        let Some(rows) = self.extent.add(frame.len()) else {
             return false;
         };
-        self.room = self.room.wrapping_sub(rows);
         match self.layout.coding {
             Coding::Symbols => self.push_symbols(frame, rows),
             _ => with_lanes!(self.layout.row_bytes / 8, |L| self.push_blocks::<L>(frame)),
@@ -112,14 +95,14 @@ impl<'a> Transmitter<'a> {
         if self.empty {
             return 0;
         }
-        self.slot.seal(self.lanes, self.position.div_ceil(64))
+        self.slot
+            .seal(self.extent.lanes, self.position.div_ceil(64))
     }
 
     /// Fills the group with idles and encodes it. Returns false if the slot has no room for it.
     pub(crate) fn push_idle_group(&mut self) -> bool {
-        let fits = self.room != 0;
+        let fits = self.extent.add_idle_group();
         if fits {
-            self.room = self.room.saturating_sub(self.layout.rows);
             self.empty = false;
             self.fill_group();
             self.registers.release();

@@ -13,6 +13,7 @@
 //! | [`Traffic`] | which bursts make a stream that is worth a CPU of its own |
 //! | [`Workers`] | at what priority a worker runs |
 //! | [`Batch`], [`Window`] | when a process may put off its doorbell, and when the driver then looks |
+//! | [`Drain`] | when a timer that has run out may fire, as its packets no longer wait for a CPU |
 //!
 //! Each takes events and returns decisions. The caller owns the locks, threads and timers.
 
@@ -33,6 +34,7 @@
 
 mod batch;
 mod busy_poll;
+mod drain;
 mod node;
 mod queue;
 mod run;
@@ -40,6 +42,7 @@ mod stream;
 mod workers;
 
 pub use batch::{Batch, Doorbell, Share, Window};
+pub use drain::{Backlog, Drain, NextPass, Notice, Remote, REACH};
 pub use node::{NodeState, Schedulable};
 pub use run::{spin_for_lock, Cpu, Decision, QueueFull, Role, Run, Target};
 pub use stream::{Traffic, BURSTS_PER_TURN};

@@ -23,6 +23,8 @@ pub trait Schedulable {
 pub struct NodeState {
     /// Whether the node has been given work since its last turn began.
     pending: AtomicBool,
+    /// A bit for each port that has been sent a burst since then.
+    arrivals: AtomicU64,
     /// Whether a thread busy-polls the node, and so takes all its turns.
     polled: AtomicBool,
     /// Whether that work has been left to a worker.
@@ -57,6 +59,19 @@ impl NodeState {
     pub fn begin_turn(&self) {
         self.awaits_worker.store(false, Relaxed);
         self.pending.store(false, SeqCst);
+    }
+
+    /// A neighbour has sent to this port of the node, and will see to it that the node gets a turn.
+    #[inline]
+    pub fn note_arrival(&self, port: u8) {
+        self.arrivals
+            .fetch_or(1u64.checked_shl(port.into()).unwrap_or(0), SeqCst);
+    }
+
+    /// In a turn: a bit for each port that has been noted since the last call.
+    #[inline]
+    pub fn take_arrivals(&self) -> u64 {
+        self.arrivals.swap(0, SeqCst)
     }
 
     /// The turn's work is done, and the node has made so many `completions` in its life.

@@ -103,6 +103,8 @@ pub struct Run<'a, N> {
     poll: Option<BusyPoll>,
     /// Whether the thread has yet to busy-poll the origin, which it does at most once.
     may_poll: bool,
+    /// Whether another node has sent the origin bulk traffic.
+    is_sent_bulk: bool,
 }
 
 impl<'a, N: Clone + Deref<Target: Schedulable>> Run<'a, N> {
@@ -120,6 +122,7 @@ impl<'a, N: Clone + Deref<Target: Schedulable>> Run<'a, N> {
             completions: origin.completions(),
             may_poll: may_poll && poll.is_none(),
             poll,
+            is_sent_bulk: false,
             queue: Queue::new(),
         }
     }
@@ -139,8 +142,9 @@ impl<'a, N: Clone + Deref<Target: Schedulable>> Run<'a, N> {
 
     /// The node that is taking its turn has given `neighbour` work.
     #[inline]
-    pub fn enqueue(&mut self, neighbour: &N) -> Result<(), QueueFull> {
+    pub fn enqueue(&mut self, neighbour: &N, traffic: Traffic) -> Result<(), QueueFull> {
         let is_origin = ptr::eq(neighbour.schedule_state(), self.origin);
+        self.is_sent_bulk |= is_origin && traffic == Traffic::Bulk;
         if self.is_queued((!is_origin).then_some(neighbour)) {
             return Ok(());
         }
@@ -196,7 +200,12 @@ impl<'a, N: Clone + Deref<Target: Schedulable>> Run<'a, N> {
                 Target::Origin => self.origin,
                 Target::Other(node) => node.schedule_state(),
             };
-            if !node.request() {
+            // A polled origin waits for the queue to empty, but what it is sent must not pile up.
+            let keeps_its_place = self.is_sent_bulk
+                && self.poll.is_some()
+                && matches!(target, Target::Origin)
+                && self.queue.len() != 0;
+            if !(node.request() || keeps_its_place) {
                 continue;
             }
             if self.budget == 0 || cpu.should_yield() {

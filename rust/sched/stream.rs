@@ -24,7 +24,7 @@ const WATCHDOG: (Duration, Duration) = (Duration::from_micros(200), Duration::fr
 pub enum Traffic {
     /// Short bursts, or room on the cable that the neighbour was waiting for.
     Light,
-    /// Long bursts on an ideal cable. Moving their bytes to another CPU costs more than it saves, so
+    /// Long uncoded bursts. Moving their bytes to another CPU costs more than it saves, so
     /// the process that sends them busy-polls, and no worker takes over.
     Bulk,
     /// Long coded bursts, which a second CPU can decode while the next are encoded.

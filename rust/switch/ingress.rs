@@ -4,26 +4,31 @@
 
 use softib_link::{Context, Discard, Disposition, DATA_VLS};
 use softib_mgmt::PortSet;
-use softib_wire::{Bth, Grh, Lid, Lrh, NextHeader, Pkey, Vl, MAX_HEADER_BYTES};
+use softib_wire::{Bth, Grh, Lid, Lrh, NextHeader, Pkey, Vl};
 
 use crate::{queue::Source, ring::Stored, switch::Port, Allocator, Switch};
 
 /// What decides where a data packet goes.
-struct Envelope {
-    lrh: Lrh,
-    pkey: Pkey,
+pub(crate) struct Envelope {
+    pub(crate) lrh: Lrh,
+    pub(crate) pkey: Pkey,
 }
 
 impl Envelope {
     #[inline]
-    fn read(packet: &[u8]) -> Option<Self> {
+    pub(crate) fn read(packet: &[u8]) -> Option<Self> {
         let lrh = Lrh::parse(packet)?;
+        let pkey = Self::pkey(lrh, packet)?;
+        Some(Self { lrh, pkey })
+    }
+
+    #[inline]
+    pub(crate) fn pkey(lrh: Lrh, packet: &[u8]) -> Option<Pkey> {
         let transport = match lrh.next {
             NextHeader::Bth => packet.get(Lrh::BYTES..),
             NextHeader::Grh => packet.get(Lrh::BYTES + Grh::BYTES..),
         };
-        let pkey = Bth::parse(transport?)?.pkey;
-        Some(Self { lrh, pkey })
+        Some(Bth::parse(transport?)?.pkey)
     }
 }
 
@@ -155,21 +160,34 @@ impl<A: Allocator> Switch<A> {
         output: u8,
         packet: &Envelope,
     ) -> Result<(), Discard> {
-        let vl = self.forwarding.vl(source.port, output, packet.lrh.sl);
+        let vl = self.lane(now, source, output, packet)?;
         let port = self.ports.get_mut(output).ok_or(Discard::Relay)?;
+        port.queues.enqueue(now, vl, source);
+        self.ready.set(output, true);
+        self.timed.set(output, true);
+        Ok(())
+    }
+
+    /// The VL on which `output` takes a packet.
+    #[inline]
+    pub(crate) fn lane(
+        &self,
+        now: u64,
+        source: Source,
+        output: u8,
+        packet: &Envelope,
+    ) -> Result<Vl, Discard> {
+        let vl = self.forwarding.vl(source.port, output, packet.lrh.sl);
+        let port = self.ports.get(output).ok_or(Discard::Relay)?;
         let lane = port.queues.outputs.get(vl.index()).ok_or(Discard::Relay)?;
-        let longest = (port.managed.mtu().bytes() as usize).saturating_add(MAX_HEADER_BYTES);
         // A link that is filling a burst discards for itself what it cannot send.
         let closed = port.link.as_deref().is_some_and(|link| !link.can_send(vl));
-        if closed || now < lane.stalled_until || packet.lrh.packet_bytes() > longest {
+        if closed || now < lane.stalled_until || packet.lrh.packet_bytes() > port.longest_packet() {
             return Err(Discard::Transmit);
         }
         if !port.managed.lets_out(packet.pkey) {
             return Err(Discard::TransmitConstraint);
         }
-        port.queues.enqueue(now, vl, source);
-        self.ready.set(output, true);
-        self.timed.set(output, true);
-        Ok(())
+        Ok(vl)
     }
 }

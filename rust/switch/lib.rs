@@ -8,12 +8,12 @@
 //! A data packet is copied into a queue for its input port and VL, where it holds the sender's
 //! credit. At the head of that queue it is routed, and waits its turn at each of its outputs, which
 //! copy it from where it lies. Subnet management packets take no credit, so they queue at their
-//! output and are dropped if there is no room.
+//! output and are dropped if there is no room. A burst that need not wait can instead
+//! [cut through](Switch::cut_through), with no copy.
 //!
 //! The owner calls [`Switch::receive`] for each burst that arrives, [`Switch::transmit`] while a
 //! [ready](Switch::ready) port has a free slot, and then [`Switch::expire`] if the
-//! [deadline](Switch::deadline) has come. In that order, an owner that runs late sends what it
-//! can before anything times out.
+//! [deadline](Switch::deadline) has come or the fabric has drained.
 
 // Kbuild passes `no_std` itself.
 #![cfg_attr(not(any(test, kernel)), no_std)]
@@ -31,6 +31,7 @@
 )]
 
 mod agent;
+mod cut_through;
 mod egress;
 mod ingress;
 mod queue;
@@ -38,4 +39,5 @@ mod ring;
 mod switch;
 mod timeout;
 
+pub use cut_through::Cut;
 pub use switch::{Allocator, Switch};

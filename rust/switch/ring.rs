@@ -13,6 +13,7 @@ const HAS_ICRC: u64 = 1 << 16;
 
 const MAX_ENTRY_BYTES: usize = entry_bytes(MAX_PACKET_BYTES);
 
+#[inline]
 const fn entry_bytes(packet_bytes: usize) -> usize {
     HEADER_BYTES.wrapping_add(packet_bytes.next_multiple_of(WORD_BYTES))
 }

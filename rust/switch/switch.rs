@@ -6,7 +6,7 @@ use core::{mem, ops::DerefMut};
 
 use softib_link::{Discard, Link};
 use softib_mgmt::{Forwarding, Identity, ManagedPort, PortSet, SwitchState, MAX_SWITCH_PORTS};
-use softib_wire::{Lid, Vl};
+use softib_wire::{Lid, Vl, MAX_HEADER_BYTES};
 use zerocopy::FromZeros;
 
 use crate::{
@@ -43,6 +43,12 @@ impl<A: Allocator> Port<A> {
             managed: A::boxed(ManagedPort::new(identity, number))?,
             queues: A::zeroed()?,
         })
+    }
+
+    /// The longest packet that may leave by it.
+    #[inline]
+    pub(crate) fn longest_packet(&self) -> usize {
+        (self.managed.mtu().bytes() as usize).saturating_add(MAX_HEADER_BYTES)
     }
 }
 
@@ -91,8 +97,9 @@ pub struct Switch<A: Allocator> {
     pub(crate) timed: PortSet,
     /// The ports that have freed buffer space during this call.
     pub(crate) freed: PortSet,
-    /// The time of the last call to [`Self::expire`].
+    /// The two times of the last call to [`Self::expire`].
     pub(crate) expired: u64,
+    pub(crate) drained: u64,
     pub(crate) unreported: Unreported,
 }
 
@@ -108,6 +115,7 @@ impl<A: Allocator> Switch<A> {
             timed: PortSet::default(),
             freed: PortSet::default(),
             expired: 0,
+            drained: 0,
             unreported: Unreported::default(),
             identity,
         };

@@ -2,29 +2,65 @@
 
 //! The switch's timers, and the discarding of packets that wait too long.
 
+use softib_link::DATA_VLS;
 use softib_wire::Vl;
 
-use crate::{Allocator, Switch};
+use crate::{queue::Source, Allocator, Switch};
 
 /// A stalled lane discards packets for this many head-of-queue lifetimes.
 const STALL_LIFETIMES: u64 = 8;
 
+#[derive(Clone, Copy)]
+struct Lifetime {
+    start: u64,
+    end: u64,
+}
+
 impl<A: Allocator> Switch<A> {
-    /// When to call [`Self::expire`]. An idle switch has no deadline.
+    /// When to call [`Self::expire`], unless the fabric drains before. An idle switch has no deadline.
     pub fn deadline(&self) -> Option<u64> {
         let ports = self.timed.iter().filter_map(|it| self.port_deadline(it));
         ports.chain(self.state.port.deadline()).min()
     }
 
-    /// Does what is due by `now`. Does nothing before the deadline.
-    pub fn expire(&mut self, now: u64) {
+    /// Does what is due by `now`.
+    ///
+    /// Packets that were sent before `drained` have moved on unless they are stuck. A lifetime that
+    /// began later does not end yet, and this returns whether any is held back.
+    pub fn expire(&mut self, now: u64, drained: u64) -> bool {
+        self.drained = drained;
+        let mut holds_any = false;
         for port in self.timed.iter() {
             if self.port_deadline(port).is_some_and(|at| at <= now) {
                 self.expire_port(now, port);
             }
+            holds_any |= self.lifetimes(port).any(|it| it.end <= now);
         }
         self.expired = now;
         self.settle(now);
+        holds_any
+    }
+
+    /// When the oldest packet in the switch arrived.
+    pub fn queued_since(&self) -> Option<u64> {
+        let sources = (0..=self.identity.ports())
+            .flat_map(|port| (0..DATA_VLS as u8).map(move |vl| Source { port, vl }));
+        sources
+            .filter_map(|it| Some(self.input(it)?.ring.front()?.arrival))
+            .min()
+    }
+
+    /// Since when an output that has a packet to send has sent none on its lane.
+    pub fn blocked_since(&self) -> Option<u64> {
+        let outputs = self
+            .timed
+            .iter()
+            .filter_map(|it| self.ports.get(it))
+            .flat_map(|it| &it.queues.outputs);
+        outputs
+            .filter(|it| !it.line.is_empty())
+            .map(|it| it.since)
+            .min()
     }
 
     fn port_deadline(&self, number: u8) -> Option<u64> {
@@ -32,20 +68,42 @@ impl<A: Allocator> Switch<A> {
         // A link's deadline stays until the port gets a slot, and no timer can bring one.
         let needs_only_slot = |at| at <= self.expired && self.ready.contains(number);
         let link = port.link.as_deref()?.deadline();
-        (port.queues.busy())
-            .filter_map(|vl| self.lane_deadline(number, vl))
+        (self.lifetimes(number))
+            .filter(|it| it.start < self.drained || it.end > self.expired)
+            .map(|it| it.end)
             .chain(link.filter(|&at| !needs_only_slot(at)))
             .chain(port.managed.deadline())
             .min()
     }
 
-    /// When the first packet for `vl` has been first, or been in the switch, for too long.
-    fn lane_deadline(&self, number: u8, vl: Vl) -> Option<u64> {
+    /// The lifetimes of the first packet for each lane of a port.
+    fn lifetimes(&self, number: u8) -> impl Iterator<Item = Lifetime> + '_ {
+        let lanes = self
+            .ports
+            .get(number)
+            .into_iter()
+            .flat_map(|it| it.queues.busy());
+        lanes
+            .filter_map(move |vl| self.lane_lifetimes(number, vl))
+            .flatten()
+    }
+
+    /// How long the first packet for `vl` may be first, and be in the switch.
+    fn lane_lifetimes(&self, number: u8, vl: Vl) -> Option<impl Iterator<Item = Lifetime>> {
         let (port, packet) = (self.ports.get(number)?, self.first(number, vl)?);
-        let since = port.queues.outputs.get(vl.index())?.since;
-        let as_first = (port.managed.head_of_queue_ns()).map(|it| since.saturating_add(it));
-        let in_switch = (self.state.lifetime_ns()).map(|it| packet.arrival.saturating_add(it));
-        as_first.into_iter().chain(in_switch).min()
+        let limits = [
+            (
+                port.queues.outputs.get(vl.index())?.since,
+                port.managed.head_of_queue_ns(),
+            ),
+            (packet.arrival, self.state.lifetime_ns()),
+        ];
+        Some(limits.into_iter().filter_map(|(start, limit)| {
+            Some(Lifetime {
+                start,
+                end: start.saturating_add(limit?),
+            })
+        }))
     }
 
     fn expire_port(&mut self, now: u64, number: u8) -> Option<()> {
@@ -54,7 +112,12 @@ impl<A: Allocator> Switch<A> {
         port.managed.expire(now, link);
         link.expire(now);
         for vl in port.queues.busy() {
-            while self.lane_deadline(number, vl).is_some_and(|at| at <= now) {
+            let drained = self.drained;
+            let is_over = |it: Lifetime| it.end <= now && it.start < drained;
+            while self
+                .lane_lifetimes(number, vl)
+                .is_some_and(|mut it| it.any(is_over))
+            {
                 self.time_out(now, number, vl)?;
             }
         }

@@ -8,7 +8,7 @@ mod transmit;
 use crate::error::{at_most, require, Quota};
 use crate::limits::{MAX_CQ, MAX_PD, MAX_QP, MAX_SRQ, MAX_XRCD};
 use crate::qp::{Qp, Timer};
-use crate::schedule::{List, Role, Schedule, Waiter};
+use crate::schedule::{List, OldestTimer, Role, Schedule, Waiter};
 use crate::{cq::Cq, keys::Keys, multicast::Groups, srq::Srq, table::Table};
 use crate::{Counters, Error, Platform, PortNumber, QpId};
 use softib_wire::MAX_PACKET_BYTES;
@@ -42,8 +42,6 @@ pub struct Xrcd(u64);
 pub(crate) struct Shared<P: Platform> {
     /// The latest time that the adapter was told.
     pub(crate) now: u64,
-    /// When a read response last arrived.
-    pub(crate) last_read_response: u64,
     pub(crate) completions: u64,
     pub(crate) cqs: Table<P, Cq<P>>,
     pub(crate) srqs: Table<P, Srq<P>>,
@@ -64,6 +62,9 @@ pub struct Adapter<P: Platform> {
     scratch: Option<P::Array<u8>>,
     /// For each port, the urgent packets that it has sent since its last other one.
     urgent_run: [u32; 2],
+    /// The two times of the last call to [`Self::expire`].
+    expired: u64,
+    drained: u64,
     pds: Quota,
     xrcds: Quota,
     last_domain: u64,
@@ -81,7 +82,6 @@ impl<P: Platform> Adapter<P> {
             config,
             shared: Shared {
                 now: 0,
-                last_read_response: 0,
                 completions: 0,
                 cqs: Table::new(MAX_CQ)?,
                 srqs: Table::new(MAX_SRQ)?,
@@ -94,6 +94,8 @@ impl<P: Platform> Adapter<P> {
             special: [[None; 2]; 2],
             scratch: Some(P::array(MAX_PACKET_BYTES, || 0)?),
             urgent_run: [0; 2],
+            expired: 0,
+            drained: 0,
             pds: Quota(MAX_PD),
             xrcds: Quota(MAX_XRCD),
             last_domain: 0,
@@ -145,26 +147,56 @@ impl<P: Platform> Adapter<P> {
         }
     }
 
-    /// When [`Self::expire`] next has work. An idle adapter has no deadline.
+    /// When [`Self::expire`] next has work, unless the fabric drains before. An idle adapter has no
+    /// deadline.
+    #[inline]
     pub fn deadline(&self) -> Option<u64> {
-        let timer = self.schedule.next_timer(&self.qps);
-        timer.map(|(deadline, _)| deadline)
+        let timers = self.schedule.timers(&self.qps, self.drained);
+        let running = timers.filter(|it| !it.needs_drain || it.deadline > self.expired);
+        running.map(|it| it.deadline).min()
     }
 
     /// Acts on the timers that have run out by `now`.
-    pub fn expire(&mut self, now: u64) {
+    ///
+    /// Packets that were sent before `drained` no longer wait anywhere, and nor do their responses. An
+    /// ACK timer that started later is held back, and this returns whether any is.
+    #[inline]
+    pub fn expire(&mut self, now: u64, drained: u64) -> bool {
         let now = self.advance_clock(now);
-        while let Some((_, waiter)) = self
-            .schedule
-            .next_timer(&self.qps)
-            .filter(|(at, _)| *at <= now)
-        {
-            self.schedule.leave(&mut self.qps, waiter);
-            if let Some(qp) = self.qps.get_mut(waiter.qp) {
-                qp.expire(&mut self.shared);
-            }
-            self.settle(waiter.qp);
+        (self.expired, self.drained) = (now, drained);
+        loop {
+            let mut holds_any = false;
+            let fires = |timer: &OldestTimer| {
+                holds_any |= timer.deadline <= now && timer.needs_drain;
+                timer.deadline <= now && !timer.needs_drain
+            };
+            let Some(OldestTimer { waiter, .. }) =
+                self.schedule.timers(&self.qps, drained).find(fires)
+            else {
+                return holds_any;
+            };
+            self.fire(waiter);
         }
+    }
+
+    #[cold]
+    fn fire(&mut self, timer: Waiter) {
+        self.schedule.leave(&mut self.qps, timer);
+        if let Some(qp) = self.qps.get_mut(timer.qp) {
+            qp.expire(&mut self.shared);
+        }
+        self.settle(timer.qp);
+    }
+
+    /// Since when a QP has waited to send on `port`, if one does.
+    pub fn queued_since(&self, port: PortNumber) -> Option<u64> {
+        self.schedule
+            .waiting_since(&self.qps, List::sending(port, false, None))
+    }
+
+    /// Since when a QP has waited for a page, if one does.
+    pub fn paging_since(&self) -> Option<u64> {
+        self.schedule.waiting_since(&self.qps, List::PAGING)
     }
 
     /// Callers may have read the clock before they took their turn, so it is kept from going back.
@@ -180,7 +212,8 @@ impl<P: Platform> Adapter<P> {
         if let Some(qp) = self.qps.get_mut(waiter.qp) {
             if !qp.links.list(waiter.role).is_some_and(List::is_sending) {
                 let list = qp.sending_list(waiter.role, None);
-                self.schedule.join(&mut self.qps, waiter, list);
+                self.schedule
+                    .join(&mut self.qps, waiter, list, self.shared.now);
             }
         }
     }

@@ -29,9 +29,9 @@ pub(crate) struct Waiter {
 pub(crate) struct Period(u8);
 
 impl Period {
-    /// Half of the local ACK timeout with this code.
+    /// The local ACK timeout with this code.
     #[inline]
-    pub(crate) fn half_ack_timeout(code: u8) -> Self {
+    pub(crate) fn ack_timeout(code: u8) -> Self {
         Self(code & 0x1f)
     }
 
@@ -40,10 +40,16 @@ impl Period {
         Self(0x20 | timer.get())
     }
 
+    /// Whether its end means that a packet is lost, which only a drained fabric can show.
     #[inline]
-    pub(crate) fn nanoseconds(self) -> u64 {
+    fn needs_drain(self) -> bool {
+        self.0 < 0x20
+    }
+
+    #[inline]
+    fn nanoseconds(self) -> u64 {
         match self.0 {
-            code @ 0..0x20 => 2048 << code,
+            code @ 0..0x20 => 4096 << code,
             code => RnrTimer::new(code).nanoseconds(),
         }
     }
@@ -124,6 +130,8 @@ struct Link {
     list: Option<List>,
     previous: Option<Waiter>,
     next: Option<Waiter>,
+    /// When it joined the list.
+    since: u64,
 }
 
 /// A QP's places in the lists.
@@ -132,7 +140,6 @@ pub(crate) struct Links {
     requester: Link,
     responder: Link,
     timer: Link,
-    deadline: u64,
 }
 
 impl Links {
@@ -142,6 +149,15 @@ impl Links {
             Role::Requester => &mut self.requester,
             Role::Responder => &mut self.responder,
             Role::Timer => &mut self.timer,
+        }
+    }
+
+    #[inline]
+    fn since(&self, role: Role) -> u64 {
+        match role {
+            Role::Requester => self.requester.since,
+            Role::Responder => self.responder.since,
+            Role::Timer => self.timer.since,
         }
     }
 
@@ -170,6 +186,15 @@ pub(crate) struct Schedule<P: Platform> {
     ends: P::Array<Ends>,
     /// A bit for each list that is not empty.
     occupied: [u64; 4],
+}
+
+/// The timer of its length that has run longest.
+#[derive(Clone, Copy)]
+pub(crate) struct OldestTimer {
+    pub(crate) waiter: Waiter,
+    pub(crate) deadline: u64,
+    /// Whether it may not fire until the fabric has drained again.
+    pub(crate) needs_drain: bool,
 }
 
 impl<P: Platform> Schedule<P> {
@@ -220,7 +245,13 @@ impl<P: Platform> Schedule<P> {
 
     /// Moves `waiter` to the end of `list`.
     #[inline]
-    pub(crate) fn join(&mut self, qps: &mut Qps<P>, waiter: Waiter, list: List) -> Option<()> {
+    pub(crate) fn join(
+        &mut self,
+        qps: &mut Qps<P>,
+        waiter: Waiter,
+        list: List,
+        now: u64,
+    ) -> Option<()> {
         if link(qps, waiter)?.list.is_some() {
             self.leave(qps, waiter);
         }
@@ -230,6 +261,7 @@ impl<P: Platform> Schedule<P> {
             list: Some(list),
             previous,
             next: None,
+            since: now,
         };
         match previous {
             Some(previous) => link(qps, previous)?.next = Some(waiter),
@@ -242,31 +274,48 @@ impl<P: Platform> Schedule<P> {
     /// Sets the timer of QP `qp` to run for `period` from `now`.
     #[inline]
     pub(crate) fn start_timer(&mut self, qps: &mut Qps<P>, qp: u32, now: u64, period: Period) {
-        if let Some(owner) = qps.get_mut(qp) {
-            owner.links.deadline = now.saturating_add(period.nanoseconds());
-            self.join(
-                qps,
-                Waiter {
-                    qp,
-                    role: Role::Timer,
-                },
-                List(List::TIMERS | period.0),
-            );
-        }
+        let waiter = Waiter {
+            qp,
+            role: Role::Timer,
+        };
+        self.join(qps, waiter, List(List::TIMERS | period.0), now);
     }
 
-    /// When the next timer expires, and whose it is.
-    pub(crate) fn next_timer(&self, qps: &Qps<P>) -> Option<(u64, Waiter)> {
-        let mut periods = self.occupied(List::TIMERS);
-        let mut next = None;
-        while periods != 0 {
-            let waiter = self.first(List(List::TIMERS | periods.trailing_zeros() as u8))?;
-            let deadline = qps.get(waiter.qp)?.links.deadline;
-            if next.is_none_or(|(earliest, _)| deadline < earliest) {
-                next = Some((deadline, waiter));
-            }
-            periods &= periods.wrapping_sub(1);
-        }
-        next
+    /// The first waiter of each list of a group, with the list's number there and when it joined.
+    #[inline]
+    fn firsts<'a>(
+        &'a self,
+        qps: &'a Qps<P>,
+        group: u8,
+    ) -> impl Iterator<Item = (u8, Waiter, u64)> + 'a {
+        let mut lists = self.occupied(group);
+        core::iter::from_fn(move || {
+            let number = (lists != 0).then_some(lists.trailing_zeros() as u8)?;
+            lists &= lists.wrapping_sub(1);
+            let waiter = self.first(List(group | number))?;
+            Some((number, waiter, qps.get(waiter.qp)?.links.since(waiter.role)))
+        })
+    }
+
+    /// The next timer of each length, in a fabric that has `drained` since that time.
+    #[inline]
+    pub(crate) fn timers<'a>(
+        &'a self,
+        qps: &'a Qps<P>,
+        drained: u64,
+    ) -> impl Iterator<Item = OldestTimer> + 'a {
+        self.firsts(qps, List::TIMERS)
+            .map(move |(period, waiter, since)| OldestTimer {
+                waiter,
+                deadline: since.saturating_add(Period(period).nanoseconds()),
+                needs_drain: Period(period).needs_drain() && since >= drained,
+            })
+    }
+
+    /// When the oldest of the waiters that are first in the lists of `list`'s group joined its list.
+    pub(crate) fn waiting_since(&self, qps: &Qps<P>, list: List) -> Option<u64> {
+        self.firsts(qps, list.0 & !0x3f)
+            .map(|(.., since)| since)
+            .min()
     }
 }

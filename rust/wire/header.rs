@@ -35,6 +35,14 @@ impl Lrh {
     /// The size on the wire.
     pub const BYTES: usize = 8;
 
+    /// Changes the VL of the header at the start of `packet`.
+    #[inline]
+    pub fn set_vl(packet: &mut [u8], vl: Vl) {
+        if let Some(first) = packet.first_mut() {
+            *first = (*first & 0xf) | (vl.get() << 4);
+        }
+    }
+
     /// Reads the header at the start of `packet`, unless it is short, raw or of another version.
     #[inline]
     pub fn parse(packet: &[u8]) -> Option<Self> {

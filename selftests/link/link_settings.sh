@@ -96,7 +96,7 @@ refused bad_cable '"fire".*sdr, ddr and qdr take none; fdr and edr take none, fi
 refused bad_cable '"hdr".*sdr, ddr, qdr, fdr, edr' speed=hdr
 refused bad_cable '"2".*1, 4, 8, 12' width=2
 refused bad_cable '"rs544".*none, fire, rs528, rs271' fec=rs544
-refused bad_cable '"maybe".*on or off' coding=maybe
+refused bad_cable '"maybe".*on, auto or off' coding=maybe
 refused bad_cable '"-1e-6".*1e-15 to 0.5' ber=-1e-6
 refused bad_cable '"65".*1 to 64' burst=65
 refused bad_cable '"1024".*1023' skew=0,1024

@@ -16,6 +16,10 @@ use softib_simd::Vector;
 /// The bad codewords in a row at which the port loses lock.
 const LOCK_LIMIT: u16 = 3;
 
+/// The scrambler at the start of every burst. What a miscorrected codeword turns into depends on its
+/// scrambled bits, and must not depend on whether earlier bursts were coded.
+pub(crate) const FIRST_STATE: Scrambler = Scrambler(0x9e37_79b9_7f4a_7c15);
+
 /// The 64b/66b blocks in a codeword.
 pub(crate) const fn blocks(code: Code) -> usize {
     (code.message() / 257).wrapping_mul(40)

@@ -125,6 +125,7 @@ impl<P: Platform> Adapter<P> {
             Some(Stop::Paging) => List::PAGING,
             Some(Stop::Idle) => return self.schedule.leave(&mut self.qps, waiter),
         };
-        self.schedule.join(&mut self.qps, waiter, list)
+        self.schedule
+            .join(&mut self.qps, waiter, list, self.shared.now)
     }
 }

@@ -2,18 +2,13 @@
 
 //! Timers and retries: what the requester does when a packet is lost or the receiver is not ready.
 
-use super::{work::Work, Requester};
+use super::Requester;
 use crate::limits::MIN_ACK_TIMEOUT;
 use crate::qp::{Context, Migration, Timer};
 use crate::{adapter::Shared, schedule::Period, Counter, Platform};
 use softib_abi::WcStatus;
 use softib_wire::{Psn, RnrTimer};
 
-/// An ACK timeout is counted in halves, each timed from when the last was seen to end. So however
-/// long the machine stalls, the peer has half a timeout afterwards in which to answer.
-const HALVES: u8 = 2;
-/// The specification lets a timeout last up to four times as long as the QP asks.
-const MOST_HALVES: u8 = 4 * HALVES;
 /// The codes of the shortest wait after one RNR NAK, 0.64 ms, and after many in a row, 10 ms.
 const RNR_FLOOR: core::ops::RangeInclusive<u8> = 12..=20;
 const RNR_RETRY_FOR_EVER: u8 = 7;
@@ -22,8 +17,7 @@ const RNR_RETRY_FOR_EVER: u8 = 7;
 enum Wait {
     #[default]
     Nothing,
-    /// For a response, since this many halves of a timeout.
-    Response(u8),
+    Response,
     /// For the receiver to be ready, or for a page to put a response in.
     Receiver,
 }
@@ -33,7 +27,6 @@ enum Wait {
 pub(super) struct Recovery {
     wait: Wait,
     retries: u8,
-    timeouts: u8,
     rnr_retries: u8,
     /// How often a response has met absent memory.
     page_faults: u8,
@@ -57,13 +50,13 @@ impl Recovery {
     #[inline]
     pub(super) fn await_response<P: Platform>(&mut self, context: &mut Context<P>) {
         if self.wait == Wait::Nothing {
-            self.time_response(context, 0);
+            self.time_response(context);
         }
     }
 
     #[inline]
-    fn time_response<P: Platform>(&mut self, context: &mut Context<P>, halves: u8) {
-        self.wait = Wait::Response(halves);
+    fn time_response<P: Platform>(&mut self, context: &mut Context<P>) {
+        self.wait = Wait::Response;
         context.followups.timer = ack_period(context).map_or(Timer::Stop, Timer::Start);
     }
 
@@ -85,7 +78,7 @@ impl Recovery {
 #[inline]
 fn ack_period<P: Platform>(context: &Context<P>) -> Option<Period> {
     let timeout = context.attributes.path.timeout;
-    (timeout != 0).then(|| Period::half_ack_timeout(timeout.max(MIN_ACK_TIMEOUT)))
+    (timeout != 0).then(|| Period::ack_timeout(timeout.max(MIN_ACK_TIMEOUT)))
 }
 
 impl<P: Platform> Requester<P> {
@@ -100,7 +93,7 @@ impl<P: Platform> Requester<P> {
         if self.progress.oldest.psn == self.progress.fresh {
             context.followups.timer = Timer::Stop;
         } else {
-            self.recovery.time_response(context, 0);
+            self.recovery.time_response(context);
         }
     }
 
@@ -111,30 +104,11 @@ impl<P: Platform> Requester<P> {
                 self.recovery.wait = Wait::Nothing;
                 context.followups.request = true;
             }
-            Wait::Response(halves) => {
-                let halves = halves.saturating_add(1);
-                if halves < self.patience(context, shared) {
-                    return self.recovery.time_response(context, halves);
-                }
+            Wait::Response => {
                 context.count(shared, Counter::AckTimeouts);
-                self.recovery.timeouts = self.recovery.timeouts.saturating_add(1);
                 self.recovery.beyond_gap = None;
                 self.retry(context, shared);
             }
-        }
-    }
-
-    /// How many halves of a timeout to wait. The wait doubles with each timeout in a row. It is
-    /// longest for a read while other QPs get responses, as the responder serves them in turn.
-    fn patience(&self, context: &Context<P>, shared: &Shared<P>) -> u8 {
-        let quiet = shared.now.saturating_sub(shared.last_read_response);
-        let queued = ack_period(context).is_some_and(|half| quiet < half.nanoseconds())
-            && Work::read(&self.ring, self.progress.oldest.position, context)
-                .is_ok_and(|work| work.fetches());
-        match self.recovery.timeouts {
-            0 if !queued => HALVES,
-            1 if !queued => const { 2 * HALVES },
-            _ => MOST_HALVES,
         }
     }
 
@@ -152,7 +126,7 @@ impl<P: Platform> Requester<P> {
             return self.fail(context, shared, WcStatus::RetryExceeded);
         }
         self.rewind(context);
-        self.recovery.time_response(context, 0);
+        self.recovery.time_response(context);
     }
 
     /// Acts on a response at `psn` that shows one before it to be lost. Those that follow it show

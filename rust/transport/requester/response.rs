@@ -63,7 +63,6 @@ impl<P: Platform> Requester<P> {
 
     /// Takes the response that the oldest request is waiting for.
     fn take_data(&mut self, context: &mut Context<P>, shared: &mut Shared<P>, packet: &Packet<'_>) {
-        shared.last_read_response = shared.now;
         let psn = packet.bth.psn;
         match self.store(context, shared, packet) {
             Ok(Ok(())) => {

@@ -15,7 +15,7 @@ use std::{
 use anyhow::{bail, ensure, Context, Result};
 use nix::time::{clock_gettime, ClockId};
 use signal_hook::iterator::Signals;
-use softib_link::{capture::Tap, PortName};
+use softib_link::{capture::Tap, Coding, PortName};
 
 use crate::{
     fabric::{Fabric, GivenPort},
@@ -46,7 +46,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         let settings = fabric.cable(port)?.settings;
         let lanes = settings.mode().width().lanes();
         ensure!(
-            settings.coding(),
+            settings.coding() != Coding::Off,
             "{port} has an ideal cable, with no lanes: set --coding on"
         );
         ensure!(

@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure, Result};
-use softib_link::{PortName, Settings};
+use softib_link::{Coding, PortName, Settings};
 use softib_phy::Ber;
 
 use crate::{
@@ -25,8 +25,8 @@ words::options!(CableOptions {
     width: "LANES",
     /// The forward error correction: none or, at FDR and EDR, fire, rs528 or rs271
     fec: "FEC",
-    /// Line coding. With it off the cable is ideal: faster, and with no noise or CRCs
-    coding: "on|off",
+    /// Line coding: always, only where it can change the outcome, or never, which leaves out noise and CRCs
+    coding: "on|auto|off",
     /// The bit-error rate: 0, or 1e-15 to 0.5
     ber: "RATE",
     /// The length of each error: 1 to 64 bits
@@ -106,7 +106,7 @@ impl Command {
 /// A test that relies on noise would pass without any.
 fn note_idle_noise(settings: &Settings) {
     let (noise, lanes) = (settings.impairments(), settings.mode().width().lanes());
-    if noise.ber != Ber::ZERO && !settings.coding() {
+    if noise.ber != Ber::ZERO && settings.coding() == Coding::Off {
         output::note("the cable has no noise while its coding is off");
     } else if noise.ber != Ber::ZERO && noise.noisy.iter().all(|lane| lane >= lanes) {
         output::note(format!(

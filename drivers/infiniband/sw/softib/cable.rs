@@ -8,8 +8,20 @@ mod shared;
 pub(crate) use local::LocalCable;
 pub(crate) use shared::{SharedCable, SharedMemory};
 
-use softib_link::{End, Settings};
+use kernel::prelude::*;
+use softib_link::{End, Settings, BURST_BYTES};
+use softib_sched::{Notice, Remote};
 use softib_time::Instant;
+
+/// The bursts that one direction of a cable holds: more than a full window of credit.
+pub(crate) const SLOTS: usize = 8;
+
+/// Room for a burst, which can change places with other such room.
+pub(crate) struct Slot {
+    pub(crate) bytes: VBox<[u8; BURST_BYTES]>,
+    /// The length of the burst in it.
+    pub(crate) len: usize,
+}
 
 /// What has happened at a cable's far end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,12 +64,42 @@ pub(crate) trait Cable: Send {
     /// Lends `read` each burst that has arrived, for as long as it returns true.
     fn receive(&mut self, read: &mut dyn FnMut(&[u8]) -> bool) -> Received;
 
+    /// Lends `take` the slot of each burst that has arrived, which it may change or exchange. The
+    /// burst for which it returns false stays, and so do all on a cable that cannot lend its slots.
+    fn hand_over(&mut self, _take: &mut dyn FnMut(&mut Slot) -> bool) -> Received {
+        Received {
+            has_more: true,
+            unblocks: false,
+        }
+    }
+
+    /// Whether [`Self::adopt`] would send a burst.
+    fn can_adopt(&self) -> bool {
+        false
+    }
+
+    /// Sends the burst in `slot`, and leaves a free slot in its place.
+    fn adopt(&mut self, _slot: &mut Slot) {}
+
     /// Lets `write` fill a slot, sends as many bytes as it says, and returns that number. If nothing
     /// can be sent, the slot is empty.
     fn transmit(&mut self, now: Instant, write: &mut dyn FnMut(&mut [u8]) -> usize) -> usize;
 
     /// Whether nothing can be sent until the far end has read something.
     fn is_full(&self) -> bool;
+
+    /// How many bursts the far end has yet to read: at most [`SLOTS`].
+    fn unread(&self) -> usize;
+
+    /// Whether another machine waits for this one to drain.
+    fn is_asked_to_drain(&self) -> bool {
+        false
+    }
+
+    /// Tells another machine, if one is there, how this one's drains stand.
+    fn exchange(&mut self, _notice: &Notice) -> Option<Remote> {
+        None
+    }
 
     /// Asks to be woken for work, and returns when the port needs a turn in any case: `now` if there
     /// is work already.

@@ -22,7 +22,7 @@ use kernel::{
     str::CString,
     sync::{Arc, Mutex, MutexGuard},
 };
-use softib_link::{PortName, Settings};
+use softib_link::PortName;
 use softib_mgmt::{Guids, Identity, Kind, MAX_NODES};
 use softib_simd::Unit;
 use softib_wire::Guid;
@@ -72,6 +72,10 @@ impl Member {
         self.far_ends
             .get(usize::from(port).checked_sub(1)?)?
             .as_ref()
+    }
+
+    fn is_switch(&self) -> bool {
+        self.registration.is_none()
     }
 
     fn ports(&self) -> impl Iterator<Item = u8> {
@@ -226,6 +230,7 @@ impl Topology {
             registration,
         };
         member.set_unit(self.unit);
+        self.workers.drainer.add(&member.node)?;
         self.members.push_within_capacity(member)?;
         Ok(guids.node)
     }
@@ -261,6 +266,7 @@ impl Topology {
             }
         }
         if let Ok(member) = self.members.remove(index) {
+            self.workers.drainer.remove(&member.node);
             member.node.halt();
         }
     }
@@ -290,6 +296,6 @@ impl Topology {
             self.add(&Blueprint::plain_hca(name))?;
         }
         let [a, b] = PAIR.map(|name| PortName::new(name, 1).map_err(invalid));
-        self.connect(&a?, &b?, &Settings::default())
+        self.connect(&a?, &b?, "")
     }
 }

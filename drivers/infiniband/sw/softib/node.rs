@@ -5,13 +5,15 @@
 //! Its data path runs in [turns](turn), on whichever thread [`softib_sched`] picks. Its control path,
 //! here, waits for the mutex.
 
+mod drain;
 pub(crate) mod hca;
 pub(crate) mod switch;
 mod transceiver;
+mod transceivers;
 mod turn;
 mod workers;
 
-pub(crate) use transceiver::{Plug, Transceiver};
+pub(crate) use transceiver::{Neighbour, Plug, Transceiver};
 pub(crate) use turn::ring_doorbell;
 pub(crate) use workers::Workers;
 
@@ -29,11 +31,12 @@ use softib_os::{
     task,
     work::Work,
 };
-use softib_sched::{NodeState, Role, Run, Schedulable};
+use softib_sched::{Backlog, NodeState, Notice, Role, Run, Schedulable};
 use softib_time::Instant;
 use softib_wire::Lid;
+use transceivers::Transceivers;
 
-/// The protocol state of an HCA or of a switch. Ports are counted from 1, and `transceivers` from 0.
+/// The protocol state of an HCA or of a switch. Ports are counted from 1.
 pub(crate) trait Engine: Send + Unpin + 'static {
     fn identity(&self) -> &Identity;
 
@@ -42,11 +45,14 @@ pub(crate) trait Engine: Send + Unpin + 'static {
 
     fn lid(&self, port: u8) -> Lid;
 
-    /// Does a bounded amount of work without sleeping, and returns whether more could be done at once.
-    fn step(&mut self, now: Instant, transceivers: &mut [Transceiver]) -> bool;
+    /// Does a bounded amount of work without sleeping, in a fabric that has `drained` since that time.
+    fn step(&mut self, now: Instant, drained: Instant, transceivers: &mut Transceivers) -> Step;
+
+    /// What waits in its queues and its ports' cables, which it tells of `notice`.
+    fn survey(&self, transceivers: &mut Transceivers, notice: &Notice) -> Backlog;
 
     /// When to step again if nothing else happens.
-    fn deadline(&self, transceivers: &[Transceiver]) -> Option<Instant>;
+    fn deadline(&self, transceivers: &Transceivers) -> Option<Instant>;
 
     /// How many completions it has made.
     fn completions(&self) -> u64 {
@@ -54,9 +60,19 @@ pub(crate) trait Engine: Send + Unpin + 'static {
     }
 }
 
+/// What is left after [`Engine::step`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Step {
+    /// Whether more could be done at once.
+    more: bool,
+    /// Whether a timer that has run out waits for the fabric to drain.
+    awaits_drain: bool,
+}
+
 struct State<E> {
     engine: E,
-    transceivers: KVec<Transceiver>,
+    transceivers: Transceivers,
+    last_step: Step,
 }
 
 /// What a [`Node`] holds.
@@ -82,15 +98,12 @@ pub(crate) fn new<E: Engine>(
     engine: E,
     poll_hint: Option<SharedPages>,
 ) -> Result<Arc<Node<E>>> {
-    let mut transceivers = KVec::new();
-    for _ in 0..engine.identity().ports() {
-        transceivers.push(Transceiver::new()?, GFP_KERNEL)?;
-    }
+    let transceivers = Transceivers::new(engine.identity().ports())?;
     let core = try_pin_init!(Core::<E> {
         schedule: NodeState::default(),
         poll_hint: poll_hint.map(PollHint),
         workers: workers.clone(),
-        state <- new_mutex!(State { engine, transceivers }),
+        state <- new_mutex!(State { engine, transceivers, last_step: Step::default() }),
     });
     Work::new(workers.queues(), core)
 }
@@ -104,7 +117,7 @@ pub(crate) trait Control<E> {
     fn change<R: Send>(&self, f: impl FnOnce(&mut E) -> R + Send) -> R;
 
     /// Lends the engine to `f`, and follows up before returning. Consumers' handlers run meanwhile, so
-    /// this is for system calls only.
+    /// this is for system calls and workers only.
     fn change_and_run<R: Send>(&self, f: impl FnOnce(&mut E) -> R + Send) -> R;
 }
 
@@ -174,6 +187,9 @@ pub(crate) trait AnyNode: Send + Sync {
     /// Has a worker busy-poll the node, if a CPU is idle.
     fn offer_to_idle_cpu(&self, now: Instant);
 
+    /// Takes a turn for a pass of a [drain](softib_sched::Drain), and returns what is left. May sleep.
+    fn survey(&self, notice: &Notice) -> Backlog;
+
     /// Ends the node's workers for good. Call this once it has no cables.
     fn halt(&self);
 
@@ -220,6 +236,17 @@ impl<E: Engine> AnyNode for Node<E> {
         workers::offer_to_idle_cpu(self, now);
     }
 
+    fn survey(&self, notice: &Notice) -> Backlog {
+        self.change_and_run(|_| ());
+        let mut backlog = Backlog::default();
+        with_state(self, false, &mut |state| {
+            backlog = state.engine.survey(&mut state.transceivers, notice);
+            backlog.is_busy |= state.last_step.more;
+            backlog.awaits_drain = state.last_step.awaits_drain;
+        });
+        backlog
+    }
+
     fn halt(&self) {
         self.stop();
         // A run that met the node through a cable must not be the one to free it: it cannot sleep.
@@ -231,12 +258,14 @@ impl<E: Engine> AnyNode for Node<E> {
     }
 
     fn visit_port(&self, port: u8, visit: &mut (dyn FnMut(Port<'_>) + Send)) {
-        with_state(self, false, &mut |State {
-                                          engine,
-                                          transceivers,
-                                      }| {
-            if let Some(transceiver) = transceivers.get_mut(usize::from(port).wrapping_sub(1)) {
-                let lid = engine.lid(port);
+        with_state(self, false, &mut |state| {
+            let State {
+                engine,
+                transceivers,
+                ..
+            } = state;
+            let lid = engine.lid(port);
+            transceivers.change(port, |transceiver| {
                 engine.with_link(port, |link| {
                     visit(Port {
                         lid,
@@ -244,7 +273,7 @@ impl<E: Engine> AnyNode for Node<E> {
                         transceiver,
                     })
                 });
-            }
+            });
         });
     }
 }

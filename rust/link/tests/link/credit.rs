@@ -81,6 +81,8 @@ fn loss_neither_overruns_nor_wedges_nor_leaks() {
         let mut rng = SmallRng::seed_from_u64(seed);
         let capacity = [66, 130, 512, 2048][seed as usize % 4];
         let mut pair = towards_a_switch(capacity);
+        // Noise that never strikes, but for which the link is ready.
+        pair.set("coding=on ber=1e-15");
         let (mut coin, loss) = (rng.clone(), rng.random_range(0.0..0.7));
         pair.lose = Box::new(move || coin.random_bool(loss));
         let any = |number| {

@@ -2,6 +2,7 @@
 
 //! The link layer's tests: its CRCs and text, and two ports on a virtual clock.
 
+mod auto;
 mod capture;
 mod crc;
 mod credit;

@@ -89,6 +89,7 @@ pub(crate) struct Port {
     pub(crate) disposition: Disposition,
     pub(crate) capture: Option<Fifo>,
     pub(crate) bursts: usize,
+    pub(crate) uncoded_bursts: usize,
     buffers: Box<Buffers>,
     slot: Vec<u8>,
     unit: Unit,
@@ -104,6 +105,7 @@ impl Port {
             disposition: Disposition::Consumed,
             capture: None,
             bursts: 0,
+            uncoded_bursts: 0,
             buffers: Box::new(Buffers::new_zeroed()),
             slot: vec![0xa5; BURST_BYTES],
             unit,
@@ -132,6 +134,7 @@ impl Port {
             }
         });
         self.bursts += usize::from(len != 0);
+        self.uncoded_bursts += usize::from(len != 0 && !softib_link::is_coded(&self.slot));
         (len != 0).then(|| self.slot[..len].to_vec())
     }
 

@@ -51,7 +51,7 @@ fn refusals_name_the_value_and_what_is_allowed() {
         (
             refusal::<Settings>("coding=maybe"),
             "\"maybe\"",
-            "on or off",
+            "on, auto or off",
         ),
         (
             refusal::<Settings>("colour=red"),

@@ -275,7 +275,7 @@ impl<'a> Machine<'a> {
                     self.queue_work(end.index, Role::IdleWorker, Pool::Normal, cpu);
                 }
             }
-            if run.enqueue(neighbour).is_err() {
+            if run.enqueue(neighbour, burst.traffic).is_err() {
                 self.wake(next, cpu);
             }
         }

@@ -325,3 +325,63 @@ fn rubbish_leaves_nothing_stuck() {
         fabric.assert_idle_without_cables();
     }
 }
+
+#[test]
+fn cutting_through_delivers_and_counts_as_copying_does() {
+    for seed in 0..40 {
+        let [copied, cut] = [false, true].map(|cuts_through| {
+            let (mut fabric, mut rng) = (Fabric::active(), SmallRng::seed_from_u64(seed));
+            fabric.cuts_through = cuts_through;
+            let sockets = (0..4)
+                .map(Socket::Host)
+                .chain([0, 1].map(|at| Socket::Switch(at, EAST)));
+            for socket in sockets {
+                let coding = ["auto", "auto", "auto", "off", "on"][rng.random_range(0..5)];
+                fabric.change_cable(socket, &format!("coding={coding}"));
+            }
+            for number in 0..200 {
+                let (host, longest) = (rng.random_range(0..4), [64, 4096][rng.random_range(0..2)]);
+                // LID 5 has no route.
+                let mut route = route(host as u16 + 1, rng.random_range(1..=5));
+                for _ in 0..rng.random_range(1..12) {
+                    if rng.random_ratio(1, 10) {
+                        route.dlid = Lid(rng.random_range(1..=5));
+                    }
+                    let len = rng.random_range(0..=longest);
+                    fabric.hosts[host]
+                        .outbox
+                        .push_back(packet(route, 0xffff, number, len));
+                }
+                if rng.random() {
+                    fabric.run(0);
+                }
+            }
+            fabric.run(SECOND);
+            fabric.assert_idle();
+            fabric
+        });
+        assert!(copied.cuts == 0 && (seed != 0 || cut.cuts > 50));
+        for (host, sender) in (0..16).map(|it| (it / 4, it % 4)) {
+            assert!(
+                copied.received(host, sender) == cut.received(host, sender),
+                "seed {seed}"
+            );
+        }
+        for (switch, port) in (0..3).flat_map(|at| [1, 2, EAST, WEST].map(|port| (at, port))) {
+            let [copied, cut] = [&copied, &cut].map(|fabric| {
+                let it = fabric.counters(switch, port);
+                [
+                    it.xmit_packets,
+                    it.xmit_data,
+                    it.rcv_packets,
+                    it.rcv_data,
+                    it.switch_relay_errors,
+                    it.xmit_discards,
+                    it.rcv_errors,
+                    it.buffer_overruns,
+                ]
+            });
+            assert_eq!(copied, cut, "seed {seed}");
+        }
+    }
+}

@@ -3,6 +3,7 @@
 //! Switches in a fabric, on a virtual clock.
 
 mod forwarding;
+#[allow(dead_code)]
 mod harness;
 mod management;
 #[path = "../../../mgmt/tests/agents/manager.rs"]

@@ -53,6 +53,8 @@ pub(crate) struct Fabric<C = PacketCable> {
     pub(crate) now: u64,
     pub(crate) nodes: [Node; 2],
     pub(crate) cable: C,
+    pub(crate) drained: u64,
+    pub(crate) awaits_drain: [bool; 2],
 }
 
 impl Fabric {
@@ -67,6 +69,8 @@ impl<C: Cable> Fabric<C> {
             now: SECOND,
             nodes: [Node::new(0), Node::new(1)],
             cable,
+            drained: 0,
+            awaits_drain: [false; 2],
         }
     }
 
@@ -88,7 +92,7 @@ impl<C: Cable> Fabric<C> {
         let allocations = ALLOCATIONS.get();
         let node = &mut self.nodes[side];
         let received = self.cable.receive(self.now, side, node);
-        node.adapter.expire(self.now);
+        self.awaits_drain[side] = node.adapter.expire(self.now, self.drained);
         let sent = self.cable.transmit(self.now, side, node);
         assert_eq!(ALLOCATIONS.get(), allocations, "the data path allocated");
         received || sent
@@ -98,6 +102,11 @@ impl<C: Cable> Fabric<C> {
     fn run_until(&mut self, end: u64) -> bool {
         while self.now < end {
             if self.turn(0) | self.turn(1) {
+                continue;
+            }
+            // What is still in the cable has been delayed on purpose.
+            self.drained = self.now + 1;
+            if self.awaits_drain.contains(&true) {
                 continue;
             }
             let deadlines = self.nodes.iter().filter_map(|node| node.adapter.deadline());

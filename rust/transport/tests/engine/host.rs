@@ -83,11 +83,11 @@ impl Buffer {
 
 impl Memory for Buffer {
     fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<(), Fault> {
-        self.access(offset, bytes.len(), |own| bytes.copy_from_slice(own))
+        self.access(offset, bytes.len(), |own| softib_simd::copy(bytes, own))
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), Fault> {
-        self.access(offset, bytes.len(), |own| own.copy_from_slice(bytes))
+        self.access(offset, bytes.len(), |own| softib_simd::copy(own, bytes))
     }
 
     fn atomic(&self, offset: u64, operation: Atomic) -> Result<u64, Fault> {

@@ -6,8 +6,20 @@ mod cable;
 mod client;
 mod fabric;
 mod host;
+mod subnet;
 mod victim;
 
+#[allow(dead_code)]
+#[path = "../../../switch/tests/fabric/harness.rs"]
+mod harness;
+#[allow(dead_code)]
+#[path = "../../../mgmt/tests/agents/manager.rs"]
+mod manager;
+#[allow(dead_code)]
+#[path = "../../../switch/tests/fabric/row.rs"]
+mod row;
+
+mod congestion;
 mod control;
 mod datagram;
 mod memory;

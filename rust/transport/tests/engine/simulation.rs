@@ -6,13 +6,13 @@
 //! schedule has the next seed.
 
 mod flow;
-mod link;
+pub(crate) mod link;
 
 use crate::cable::{Cable, Fate};
 use crate::client::*;
 use crate::fabric::Fabric;
 use flow::{Flow, Promise};
-use link::LinkCable;
+use link::LinkEnd;
 use rand::{rngs::SmallRng, seq::IndexedRandom, Rng, SeedableRng};
 use softib_abi::QpState;
 use softib_transport::{Counter, Fault, Modify};
@@ -45,7 +45,7 @@ struct Schedule<C> {
     outages: u32,
 }
 
-fn setting(name: &str, default: u64) -> u64 {
+pub(crate) fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| {
         text.trim()
             .parse()
@@ -91,20 +91,21 @@ fn over_link(mut rng: SmallRng) -> Outcome {
         "speed=fdr fec=none",
         "speed=edr",
         "speed=qdr",
+        "coding=auto",
         "coding=off",
     ]
     .choose(&mut rng)
     .unwrap();
-    let mut fabric = Fabric::with(LinkCable::new(mode.parse().unwrap()));
+    let mut fabric = Fabric::with(LinkEnd::cable(mode.parse().unwrap()));
     fabric.run();
     let weather = *[Weather::Calm, Weather::Stormy, Weather::Stormy]
         .choose(&mut rng)
         .unwrap();
     if weather == Weather::Stormy && *mode != "coding=off" {
         let (exponent, seed) = (rng.random_range(4..=6), rng.random::<u32>());
-        fabric
-            .cable
-            .set(fabric.now, &format!("ber=1e-{exponent} seed={seed}"));
+        for end in &mut fabric.cable {
+            end.set(fabric.now, &format!("ber=1e-{exponent} seed={seed}"));
+        }
     }
     Schedule::new(rng, weather, fabric).run()
 }

@@ -42,13 +42,18 @@ pub(super) const SUITES: [Suite; 3] = [
         name: "guests_pair",
         kernel: Flavour::Stock,
         guests: 2,
-        cases: &[traffic::back_to_back, outages::all, rubbish::headers],
+        cases: &[
+            traffic::back_to_back,
+            outages::slow_peer::<0>,
+            outages::all,
+            rubbish::headers,
+        ],
     },
     Suite {
         name: "guests_switch",
         kernel: Flavour::Stock,
         guests: 3,
-        cases: &[traffic::through_switch],
+        cases: &[outages::slow_peer::<2>, traffic::through_switch],
     },
     Suite {
         name: "guests_rubbish",

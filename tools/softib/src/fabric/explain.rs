@@ -2,6 +2,7 @@
 
 //! Why a port is not Active, and what to do about it.
 
+use softib_link::Coding;
 use softib_phy::{Ber, Lanes};
 
 use super::{Fabric, Port};
@@ -31,7 +32,7 @@ impl Fabric {
             )
         } else if noise.dead != Lanes::NONE {
             format!("its cable has dead lanes; run `softib link set {name} --dead none`")
-        } else if cable.settings.coding() && noise.ber != Ber::ZERO {
+        } else if cable.settings.coding() != Coding::Off && noise.ber != Ber::ZERO {
             let ber = noise.ber;
             format!("a bit-error rate of {ber} may be too high to train; run `softib link set {name} --ber 0`")
         } else if self.peer(port).is_none() {

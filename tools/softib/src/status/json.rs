@@ -3,7 +3,7 @@
 //! The fabric as JSON, with every counter and setting.
 
 use serde_json::{json, Map, Value};
-use softib_link::Settings;
+use softib_link::{Coding, Settings};
 
 use super::Rates;
 use crate::{
@@ -64,7 +64,11 @@ fn settings_to_json(settings: &Settings) -> Value {
         "speed": mode.speed().name(),
         "width": mode.width().lanes(),
         "fec": mode.fec().name(),
-        "coding": settings.coding(),
+        "coding": match settings.coding() {
+            Coding::On => json!(true),
+            Coding::Auto => json!("auto"),
+            Coding::Off => json!(false),
+        },
         "plugged": settings.plugged(),
         "ber": ratio(noise.ber.parts(), softib_phy::Ber::SCALE),
         "burst": noise.burst,

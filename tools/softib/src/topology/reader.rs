@@ -53,10 +53,12 @@ impl<'a> Cable<'a> {
         Ok(())
     }
 
-    fn to_settings(&self) -> Result<Settings> {
+    fn to_settings(&self, usual: Settings) -> Result<Settings> {
         let words = (self.settings.iter()).map(|(key, value)| format!(" {key}={value}"));
         let words = self.rates.words() + &String::from_iter(words);
-        (words.parse()).with_context(|| format!("line {}", self.number))
+        usual
+            .updated(&words)
+            .with_context(|| format!("line {}", self.number))
     }
 }
 
@@ -234,6 +236,12 @@ impl<'a> Reader<'a> {
         Ok(cables)
     }
 
+    /// The settings of a cable that names none. An end that is no node is in another machine.
+    fn usual_settings(&self, ends: &[PortName; 2]) -> Settings {
+        let kinds = ends.map(|end| Some(self.nodes.iter().find(|it| it.name == end.node())?.kind));
+        Settings::usual(!kinds.contains(&None) && kinds.contains(&Some(Kind::Switch)))
+    }
+
     pub(super) fn finish(mut self) -> Result<Topology> {
         let has_hca = self.nodes.iter().any(|node| node.kind == Kind::Hca);
         let mut peers = self.ends.iter().filter_map(|end| end.line.peer);
@@ -244,7 +252,8 @@ impl<'a> Reader<'a> {
         );
         let mut cables = BTreeMap::new();
         for (ends, cable) in self.cables()? {
-            cables.insert(ends, cable.to_settings()?);
+            let usual = self.usual_settings(&ends);
+            cables.insert(ends, cable.to_settings(usual)?);
         }
         self.take_port_guids()?;
         // Only the module knows which GUIDs the other machines will leave to this one.

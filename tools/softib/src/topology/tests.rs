@@ -35,9 +35,9 @@ fn reads_what_ibnetdiscover_prints() {
     ];
     assert_eq!(nodes, want);
     let cables = [
-        cable("softib1:1", "switch0:1", "speed=edr"),
-        cable("softib0:1", "switch0:2", "speed=qdr"),
-        cable("softib0:2", "switch0:7", "speed=edr width=1"),
+        cable("softib1:1", "switch0:1", "coding=auto speed=edr"),
+        cable("softib0:1", "switch0:2", "coding=auto speed=qdr"),
+        cable("softib0:2", "switch0:7", "coding=auto speed=edr width=1"),
     ];
     assert_eq!(topology.cables, cables.into());
     let notes = [
@@ -96,8 +96,8 @@ fn reads_ibsim_files_and_cable_settings() {
          Hca 1 \"b\"",
     );
     let cables = [
-        cable("softib0:1", "switch0:1", "speed=ddr width=1"),
-        cable("softib1:1", "switch0:2", "fec=none ber=1e-6"),
+        cable("softib0:1", "switch0:1", "coding=auto speed=ddr width=1"),
+        cable("softib1:1", "switch0:2", "coding=auto fec=none ber=1e-6"),
     ];
     assert_eq!(topology.cables, cables.into());
     assert_eq!(topology.nodes[0].description, "a");

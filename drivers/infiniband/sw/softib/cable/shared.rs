@@ -5,12 +5,15 @@
 //! The link codes into a private buffer and decodes from it, so the other machine never reaches
 //! bytes that are in use. That buffer holds nothing but this cable's bursts.
 
-use super::{Cable, Event, Received};
+use super::{Cable, Event, Received, SLOTS};
 use kernel::prelude::*;
 use softib_ivshmem::{self as protocol, Buffer, Endpoint, Memory, Side};
 use softib_link::{End, Settings};
+use softib_sched::{Notice, Remote};
 use softib_time::Instant;
 use zerocopy::IntoBytes;
+
+kernel::static_assert!(protocol::SLOTS == SLOTS as u64);
 
 /// The memory of such a cable, and the way to the machine at its far end.
 pub(crate) trait SharedMemory: Send + 'static {
@@ -105,6 +108,18 @@ impl<M: SharedMemory> Cable for SharedCable<M> {
 
     fn is_full(&self) -> bool {
         self.endpoint.is_full()
+    }
+
+    fn unread(&self) -> usize {
+        self.endpoint.unread() as usize
+    }
+
+    fn is_asked_to_drain(&self) -> bool {
+        self.endpoint.is_asked_to_drain()
+    }
+
+    fn exchange(&mut self, notice: &Notice) -> Option<Remote> {
+        self.with(|endpoint, memory, _| endpoint.exchange(memory, notice))?
     }
 
     fn sleep(&mut self, now: Instant) -> Option<Instant> {

@@ -3,7 +3,10 @@
 //! Laying, changing and removing cables, and the faults of a port.
 
 use super::{invalid, refuse, Topology};
-use crate::{cable::LocalCable, node::Plug};
+use crate::{
+    cable::LocalCable,
+    node::{Neighbour, Plug},
+};
 use core::fmt;
 use kernel::prelude::*;
 use softib_link::{PortName, Rule, Settings};
@@ -26,8 +29,9 @@ impl fmt::Display for FarEnd {
 }
 
 impl Topology {
-    /// Joins two ports that have no cable. One may stand for an uplink.
-    pub(crate) fn connect(&mut self, a: &PortName, b: &PortName, settings: &Settings) -> Result {
+    /// Joins two ports that have no cable, by one with the settings in `words`. One port may stand for
+    /// an uplink.
+    pub(crate) fn connect(&mut self, a: &PortName, b: &PortName, words: &str) -> Result {
         if a == b {
             return Err(invalid(format_args!(
                 "{a}: a cable needs two different ports"
@@ -35,16 +39,23 @@ impl Topology {
         }
         for (port, far) in [(a, b), (b, a)] {
             if PortName::pci_device(far.node()).is_some() {
-                return self.connect_uplink(port, far, settings);
+                return self.connect_uplink(port, far, &words.parse().map_err(invalid)?);
             }
         }
+        let meets_switch = self.find(a)?.is_switch() || self.find(b)?.is_switch();
+        let settings = Settings::usual(meets_switch)
+            .updated(words)
+            .map_err(invalid)?;
         self.check_free(a)?;
         self.check_free(b)?;
         for ((port, far), cable) in [(a, b), (b, a)]
             .into_iter()
-            .zip(LocalCable::ends(settings)?)
+            .zip(LocalCable::ends(&settings)?)
         {
-            let neighbour = Some(self.find(far)?.node.clone());
+            let neighbour = Some(Neighbour {
+                node: self.find(far)?.node.clone(),
+                port: far.port(),
+            });
             self.replace_plug(port, Some((Plug { cable, neighbour }, FarEnd::Port(*far))))?;
         }
         [a, b].into_iter().try_for_each(|port| self.wake(port))

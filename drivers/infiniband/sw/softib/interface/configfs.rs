@@ -98,9 +98,7 @@ impl Root {
     fn connect(&self, line: &str) -> Result {
         let (a, rest) = PortName::split(line).map_err(invalid)?;
         let (b, words) = PortName::split(rest).map_err(invalid)?;
-        self.fabric
-            .lock()
-            .connect(&a, &b, &words.parse().map_err(invalid)?)
+        self.fabric.lock().connect(&a, &b, words)
     }
 
     fn disconnect(&self, port: &str) -> Result {

@@ -12,12 +12,13 @@ pub(crate) use pager::Pager;
 pub(crate) use platform::{CqObserver, Kernel, Memory, QpObserver, SrqObserver};
 pub(crate) use port::HcaPort;
 
-use super::{Engine, Transceiver};
+use super::{Engine, Step, Transceivers};
 use doorbell::Doorbells;
 use kernel::{prelude::*, sync::Arc};
 use softib_link::Link;
 use softib_mgmt::{Identity, ManagedPort, GUIDS, PKEYS};
 use softib_rdma::event::DeviceHandle;
+use softib_sched::{Backlog, Notice};
 use softib_time::Instant;
 use softib_transport::{Adapter, Config, QpId};
 use softib_wire::Lid;
@@ -100,28 +101,51 @@ impl Engine for Hca {
     }
 
     #[inline]
-    fn step(&mut self, now: Instant, transceivers: &mut [Transceiver]) -> bool {
+    fn step(&mut self, now: Instant, drained: Instant, transceivers: &mut Transceivers) -> Step {
         self.doorbells.answer_rung(&mut self.adapter);
         self.doorbells.expire(now, &mut self.adapter);
-        let mut more = false;
-        for (port, transceiver) in self.ports.iter_mut().zip(&mut *transceivers) {
-            more |= port.receive(now, transceiver, &mut self.adapter);
+        for port in &mut self.ports {
+            port.receive(now, transceivers, &mut self.adapter);
         }
-        self.adapter.expire(now.as_nanos());
-        for (port, transceiver) in self.ports.iter_mut().zip(transceivers) {
-            more |= port.transmit(now, transceiver, &mut self.adapter);
+        let awaits_drain = self.adapter.expire(now.as_nanos(), drained.as_nanos());
+        let mut more = false;
+        for port in &mut self.ports {
+            if let Some(transceiver) = transceivers.get_mut(port.number.get()) {
+                more |= port.transmit(now, transceiver, &mut self.adapter);
+            }
             more |= port.manage(now, self.events.as_ref());
         }
-        more
+        Step { more, awaits_drain }
+    }
+
+    fn survey(&self, transceivers: &mut Transceivers, notice: &Notice) -> Backlog {
+        // A response that waits for a page may only lack a CPU, or may wait for ever.
+        let paging = self.adapter.paging_since().map(Instant::from_nanos);
+        let mut backlog = Backlog {
+            queued: paging,
+            blocked: paging,
+            is_busy: paging.is_some(),
+            ..Backlog::default()
+        };
+        for port in &self.ports {
+            let queued = self
+                .adapter
+                .queued_since(port.number)
+                .map(Instant::from_nanos);
+            backlog.queued = Instant::earlier(backlog.queued, queued);
+            if let Some(transceiver) = transceivers.get_mut(port.number.get()) {
+                transceiver.survey(&port.link, notice, &mut backlog);
+            }
+        }
+        backlog
     }
 
     #[inline]
-    fn deadline(&self, transceivers: &[Transceiver]) -> Option<Instant> {
+    fn deadline(&self, transceivers: &Transceivers) -> Option<Instant> {
         let transport = self.adapter.deadline().map(Instant::from_nanos);
-        let ports = self.ports.iter().zip(transceivers);
-        ports.fold(
+        self.ports.iter().fold(
             Instant::earlier(transport, self.doorbells.deadline()),
-            |earliest, (port, transceiver)| Instant::earlier(earliest, port.deadline(transceiver)),
+            |earliest, port| Instant::earlier(earliest, port.deadline(transceivers)),
         )
     }
 

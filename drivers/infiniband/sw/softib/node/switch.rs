@@ -2,10 +2,11 @@
 
 //! A switch as a node.
 
-use super::{Engine, NodeRef, Transceiver, Workers};
+use super::{Engine, NodeRef, Step, Transceivers, Workers};
 use kernel::{prelude::*, sync::Arc};
 use softib_link::Link;
 use softib_mgmt::Identity;
+use softib_sched::{Backlog, Notice};
 use softib_switch::Allocator;
 use softib_time::Instant;
 use softib_wire::Lid;
@@ -36,17 +37,6 @@ pub(crate) fn new(workers: &Arc<Workers>, identity: Identity) -> Result<NodeRef>
     Ok(super::new::<Switch>(workers, switch, None)?)
 }
 
-/// The ports that have something to send, and room on their cables for it.
-fn can_transmit<'a>(
-    switch: &Switch,
-    transceivers: &'a [Transceiver],
-) -> impl Iterator<Item = u8> + 'a {
-    switch.ready().iter().filter(|&port| {
-        let transceiver = transceivers.get(usize::from(port).wrapping_sub(1));
-        transceiver.is_some_and(|transceiver| !transceiver.is_blocked())
-    })
-}
-
 impl Engine for Switch {
     fn identity(&self) -> &Identity {
         softib_switch::Switch::identity(self)
@@ -60,26 +50,54 @@ impl Engine for Switch {
         softib_switch::Switch::lid(self)
     }
 
-    fn step(&mut self, now: Instant, transceivers: &mut [Transceiver]) -> bool {
-        let mut more = false;
-        for (port, transceiver) in (1..).zip(&mut *transceivers) {
-            more |= transceiver.receive(now, |context, burst| self.receive(context, port, burst));
-        }
-        for (port, transceiver) in (1..).zip(&mut *transceivers) {
-            while self.ready().contains(port)
-                && !transceiver.has_sent_enough()
-                && !transceiver.is_blocked()
-            {
-                if !transceiver.transmit(now, |context, slot| self.transmit(context, port, slot)) {
-                    break;
+    fn step(&mut self, now: Instant, drained: Instant, transceivers: &mut Transceivers) -> Step {
+        // A burst that lacks credit at the first try may get it from a later port.
+        for is_last_try in [false, true] {
+            for port in transceivers.due().iter() {
+                transceivers.hand_over(now, port, |context, slot, others| {
+                    self.cut_through(context, port, slot, |output| {
+                        others.get(output).is_some_and(|it| it.can_adopt())
+                    })
+                });
+                if is_last_try {
+                    transceivers.receive(now, port, |context, burst| {
+                        self.receive(context, port, burst)
+                    });
                 }
             }
         }
-        self.expire(now.as_nanos());
-        more || can_transmit(self, transceivers).next().is_some()
+        for port in self.ready().iter() {
+            let Some(transceiver) = transceivers.get_mut(port) else {
+                continue;
+            };
+            while self.ready().contains(port)
+                && !transceiver.has_sent_enough()
+                && !transceiver.is_blocked()
+                && transceiver.transmit(now, |context, slot| self.transmit(context, port, slot))
+            {
+            }
+        }
+        let awaits_drain = self.expire(now.as_nanos(), drained.as_nanos());
+        let more = self.ready().iter().any(|port| transceivers.has_room(port));
+        Step { more, awaits_drain }
     }
 
-    fn deadline(&self, _: &[Transceiver]) -> Option<Instant> {
+    fn survey(&self, transceivers: &mut Transceivers, notice: &Notice) -> Backlog {
+        let mut backlog = Backlog {
+            queued: self.queued_since().map(Instant::from_nanos),
+            blocked: self.blocked_since().map(Instant::from_nanos),
+            is_switch: true,
+            ..Backlog::default()
+        };
+        for port in 1..=Engine::identity(self).ports() {
+            if let Some((link, transceiver)) = self.link(port).zip(transceivers.get_mut(port)) {
+                transceiver.survey(link, notice, &mut backlog);
+            }
+        }
+        backlog
+    }
+
+    fn deadline(&self, _: &Transceivers) -> Option<Instant> {
         softib_switch::Switch::deadline(self).map(Instant::from_nanos)
     }
 }

@@ -2,8 +2,11 @@
 
 //! Taking turns: carrying out the scheduler's decisions on the current thread.
 
-use super::{AnyNode, Core, Engine, Node, NodeRef, State, Transceiver};
+use super::{
+    drain::Drainer, AnyNode, Core, Engine, Neighbour, Node, NodeRef, State, Step, Transceivers,
+};
 use kernel::sync::MutexGuard;
+use softib_mgmt::PortSet;
 use softib_os::{context::NoPreempt, task};
 use softib_sched::{spin_for_lock, Cpu, Decision, Role, Run, Target};
 use softib_time::Instant;
@@ -91,31 +94,48 @@ pub(super) fn take<E: Engine>(
     run: &mut Run<'_, NodeRef>,
 ) -> bool {
     node.schedule.begin_turn();
-    let (
-        State {
-            engine,
-            transceivers,
-        },
-        now,
-    ) = (&mut *state, softib_os::now());
-    for (port, transceiver) in (1..).zip(&mut *transceivers) {
-        if let Some(event) = transceiver.begin_turn(now) {
-            engine.with_link(port, |link| transceiver.handle(link, event));
+    let State {
+        engine,
+        transceivers,
+        last_step,
+    } = &mut *state;
+    let (now, drainer) = (softib_os::now(), &node.workers.drainer);
+    transceivers.begin_turn(PortSet::from_bits(node.schedule.take_arrivals()));
+    let mut is_asked_to_drain = false;
+    for port in transceivers.remote().iter() {
+        if let Some(transceiver) = transceivers.get_mut(port) {
+            if let Some(event) = transceiver.poll(now) {
+                engine.with_link(port, |link| transceiver.handle(link, event));
+            }
+            is_asked_to_drain |= transceiver.is_asked_to_drain();
         }
     }
-    let more = engine.step(now, transceivers) || !sleep(node, engine, transceivers, now);
-    for (neighbour, traffic) in transceivers.iter().filter_map(Transceiver::neighbours_work) {
-        if traffic.is_bulk() {
-            for end in [node, &**neighbour] {
-                if run.note_bulk(end.schedule(), traffic, now) {
-                    end.offer_to_idle_cpu(now);
+    let step = engine.step(now, drainer.drained(), transceivers);
+    let more =
+        step.more || !transceivers.due().is_empty() || !sleep(node, engine, transceivers, now);
+    *last_step = Step { more, ..step };
+    if step.awaits_drain || is_asked_to_drain {
+        Drainer::request(drainer);
+    }
+    transceivers.end_turn(
+        |Neighbour {
+             node: neighbour,
+             port,
+         },
+         traffic| {
+            neighbour.schedule().note_arrival(*port);
+            if traffic.is_bulk() {
+                for end in [node, &**neighbour] {
+                    if run.note_bulk(end.schedule(), traffic, now) {
+                        end.offer_to_idle_cpu(now);
+                    }
                 }
             }
-        }
-        if run.enqueue(neighbour).is_err() {
-            neighbour.wake();
-        }
-    }
+            if run.enqueue(neighbour, traffic).is_err() {
+                neighbour.wake();
+            }
+        },
+    );
     node.schedule.end_turn(now, engine.completions());
     drop(state);
     node.update_poll_hint();
@@ -127,10 +147,12 @@ pub(super) fn take<E: Engine>(
 fn sleep<E: Engine>(
     node: &Node<E>,
     engine: &E,
-    transceivers: &mut [Transceiver],
+    transceivers: &mut Transceivers,
     now: Instant,
 ) -> bool {
-    let cables = transceivers.iter_mut().filter_map(|it| it.sleep(now)).min();
+    let cables = (transceivers.remote().iter())
+        .filter_map(|port| transceivers.get_mut(port)?.sleep(now))
+        .min();
     if cables.is_some_and(|deadline| deadline <= now) {
         return false;
     }

@@ -2,9 +2,14 @@
 
 //! The workers that take the turns for which no process comes.
 
-use super::{turn, Core, Engine, Node};
+use super::{drain::Drainer, turn, Core, Engine, Node};
 use kernel::{prelude::*, sync::Arc};
-use softib_os::{context::NoPreempt, now, task, work::Job, workqueue::Workqueue};
+use softib_os::{
+    context::NoPreempt,
+    now, task,
+    work::{Job, Work},
+    workqueue::Workqueue,
+};
 use softib_sched::{Pool, Role};
 use softib_time::Instant;
 
@@ -21,14 +26,17 @@ pub(crate) struct Workers {
     pub(super) normal: Arc<Workqueue>,
     /// For page faults, which may wait for I/O that the nodes carry.
     pub(super) paging: Arc<Workqueue>,
+    pub(crate) drainer: Arc<Work<Drainer>>,
 }
 
 impl Workers {
     pub(crate) fn new() -> Result<Arc<Self>> {
+        let normal = Workqueue::normal(c"softib")?;
         let workers = Self {
+            drainer: Drainer::new(normal.clone())?,
             policy: softib_sched::Workers::default(),
             high_priority: Workqueue::high_priority(c"softib")?,
-            normal: Workqueue::normal(c"softib")?,
+            normal,
             paging: Workqueue::blocking(c"softib_pager")?,
         };
         Ok(Arc::new(workers, GFP_KERNEL)?)

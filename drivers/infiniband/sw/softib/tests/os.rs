@@ -79,23 +79,21 @@ mod suite {
 
     #[test]
     fn slots_keep_their_order_and_their_bound() -> Result {
-        let (mut producer, mut consumer) = slots::queue::<4, 16>()?;
+        let (mut producer, mut consumer) = slots::queue::<(u8, usize), 4>(|| Ok((0, 0)))?;
         for round in 0..3 {
-            for len in 1..=5 {
-                let queued = producer.produce(|slot| {
-                    slot.fill(round);
-                    len
-                });
-                assert_eq!(queued, len % 5);
+            for number in 1..=5 {
+                let filled = producer.free_slot().map(|slot| *slot = (round, number));
+                producer.push();
+                assert_eq!(filled.is_some(), number <= 4);
+                assert_eq!(producer.backlog(), number.min(4));
             }
-            for len in 1..=4 {
-                assert_eq!(
-                    consumer.consume(|bytes| bytes == &[round; 4][..len]),
-                    Some(true)
-                );
-                assert_eq!(consumer.was_full(), len == 1);
+            for number in 1..=4 {
+                assert!(consumer.front().copied() == Some((round, number)));
+                consumer.pop();
+                assert_eq!(consumer.was_full(), number == 1);
             }
-            assert!(consumer.consume(|_| ()).is_none());
+            assert!(consumer.front().is_none());
+            consumer.pop();
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! Guest 1 goes away, in each way that it can, while guest 0 writes to it.
+//! Guest 1 goes away, in each way that it can, while another writes to it.
 
-use anyhow::Result;
+use std::{thread::sleep, time::Duration};
+
+use anyhow::{ensure, Result};
 
 use super::{case, traffic, Case, Guests};
 use crate::cluster::{address, join};
@@ -34,6 +36,37 @@ pub(super) fn all() -> Vec<Case> {
         case(name, move |guests| outage(guests, leave, come_back))
     });
     cases.into()
+}
+
+/// Guest `CLIENT` writes with the usual timeout, whose retries would run out in half of the pause.
+pub(super) fn slow_peer<const CLIENT: usize>() -> Vec<Case> {
+    let body = |guests: &mut Guests<'_>| {
+        let port = guests.fresh_port();
+        let perftest = format!("ib_write_bw -F -u 14 -q 8 --run_infinitely -p {port}");
+        let server = guests.script(&format!("serve {port} {perftest}"));
+        let client = guests.script(&format!("{perftest} {}", address(1)));
+        let timeouts = guests.script("counter softib0 ack_timeouts");
+        let before = guests.cluster.run(CLIENT, &timeouts)?;
+        let server = guests.cluster.start_server(1, &server)?;
+        let client = guests.cluster.start(CLIENT, &client)?;
+        guests.run(1, "wait_for_traffic rc")?;
+        monitor(guests, "stop")?;
+        sleep(Duration::from_millis(1100));
+        monitor(guests, "cont")?;
+        guests.run(CLIENT, "wait_for_traffic rc")?;
+        let after = guests.cluster.run(CLIENT, &timeouts)?;
+        ensure!(
+            before == after,
+            "ack_timeouts went from {before} to {after}"
+        );
+        [client, server]
+            .iter()
+            .try_for_each(|task| guests.cluster.stop(task))
+    };
+    vec![case(
+        "a peer that has no CPU for a second causes no timeout",
+        body,
+    )]
 }
 
 fn outage(guests: &mut Guests<'_>, leave: Step, come_back: Step) -> Result<()> {

@@ -3,7 +3,7 @@
 //! An HCA's port: its link and its management agent, as the transport engine uses them.
 
 use super::Kernel;
-use crate::node::Transceiver;
+use crate::node::{Transceiver, Transceivers};
 use kernel::prelude::*;
 use softib_link::{Disposition, Link, Transmitter, MAX_BLOCKS};
 use softib_mgmt::{Identity, Mad, ManagedPort};
@@ -44,15 +44,14 @@ impl HcaPort {
         (&mut self.link, view)
     }
 
-    /// Returns whether more could be received at once.
     #[inline]
     pub(super) fn receive(
         &mut self,
         now: Instant,
-        transceiver: &mut Transceiver,
+        transceivers: &mut Transceivers,
         adapter: &mut Adapter<Kernel>,
-    ) -> bool {
-        let more = transceiver.receive(now, |context, burst| {
+    ) {
+        transceivers.receive(now, self.number.get(), |context, burst| {
             let (link, mut view) = self.split();
             link.receive(context, burst, |packet| {
                 adapter.receive(now.as_nanos(), &mut view, packet.bytes);
@@ -60,7 +59,6 @@ impl HcaPort {
             });
         });
         self.link.expire(now.as_nanos());
-        more
     }
 
     /// Returns whether more could be sent at once.
@@ -127,8 +125,11 @@ impl HcaPort {
 
     /// A link whose cable is full can do nothing at its deadline, and gets a turn when there is room.
     #[inline]
-    pub(super) fn deadline(&self, transceiver: &Transceiver) -> Option<Instant> {
-        let link = self.link.deadline().filter(|_| !transceiver.is_blocked());
+    pub(super) fn deadline(&self, transceivers: &Transceivers) -> Option<Instant> {
+        let link = self
+            .link
+            .deadline()
+            .filter(|_| transceivers.has_room(self.number.get()));
         let agent = self.managed.deadline();
         Instant::earlier(
             link.map(Instant::from_nanos),
