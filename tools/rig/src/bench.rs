@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
 //! `make bench`: softib and its rivals in turns, and then the cost of large fabrics, in one boot.
-//! Then perftest between two guests, and the codecs natively.
+//! Then perftest between two guests, and the codecs and adapters natively.
 
 mod cell;
-mod codecs;
 mod group;
 mod guests;
 mod local;
+mod native;
 mod peer;
 mod plot;
 mod report;
@@ -42,7 +42,7 @@ pub(crate) struct Options {
     #[arg(long, env = "RIG_PEERS", value_delimiter = ',')]
     #[arg(default_value = "softib,uncoded,rxe,siw")]
     peers: Vec<Peer>,
-    /// Samples of each peer in each cell [default: 3, or 1 in the slow groups]
+    /// Samples of each peer in each cell [default: 3, or 1 for the large fabrics]
     #[arg(long, env = "RIG_ROUNDS", value_parser = value_parser!(u8).range(1..))]
     rounds: Option<u8>,
     /// One round, so no spread.
@@ -57,6 +57,7 @@ struct Chosen {
     fabrics: Vec<u32>,
     between_guests: Group,
     codecs: bool,
+    adapters: bool,
 }
 
 impl Options {
@@ -80,7 +81,7 @@ impl Options {
         local.retain(Group::has_work);
         let mut fabrics = scale::SIZES.to_vec();
         fabrics.retain(|&hcas| is_chosen(scale::name(hcas)));
-        let codecs = is_chosen("codecs".into());
+        let [codecs, adapters] = ["codecs", "adapters"].map(|name| is_chosen(name.into()));
         for text in &self.cell {
             ensure!(
                 names.iter().any(|name| name.contains(text)),
@@ -93,9 +94,10 @@ impl Options {
             fabrics,
             between_guests,
             codecs,
+            adapters,
         };
         ensure!(
-            chosen.needs_guests() || codecs,
+            chosen.needs_guests() || codecs || adapters,
             "none of PEERS takes part in these cells"
         );
         Ok(chosen)
@@ -139,7 +141,10 @@ pub(crate) fn run(common: &Common, options: &Options) -> Result<u8> {
         }
     }
     if chosen.codecs {
-        outcomes.push(codecs::measure(&sh, &report));
+        outcomes.push(native::codecs(&sh, &report));
+    }
+    if chosen.adapters {
+        outcomes.push(native::adapters(&sh, &report));
     }
     announce();
     let errors = outcomes.into_iter().filter_map(Result::err);

@@ -63,8 +63,11 @@ pub(super) struct Perftest {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Fabric {
     Pair,
-    Switch,
     Ipoib,
+    /// So many switches in a row, with this `coding` on every cable.
+    Row(u8, &'static str),
+    /// A fat tree of 64 HCAs.
+    Tree,
 }
 
 #[derive(Clone)]
@@ -74,6 +77,8 @@ pub(super) struct Cell {
     pub(super) metric: Metric,
     /// The size of a message, unless the name says otherwise.
     pub(super) amount: u32,
+    /// That of the [plain](Self::plain) cell.
+    pub(super) plain_amount: u32,
     pub(super) fabric: Fabric,
     /// Options for `softib link set`.
     pub(super) cable: &'static str,
@@ -102,6 +107,7 @@ impl Cell {
             }),
             metric,
             amount: bytes,
+            plain_amount: bytes,
             fabric: Fabric::Pair,
             cable: DEFAULT_CABLE,
             absent: if siw_can { &[] } else { &[Peer::Siw] },
@@ -114,6 +120,7 @@ impl Cell {
             program: Program::Command(command),
             metric,
             amount,
+            plain_amount: amount,
             fabric: Fabric::Ipoib,
             cable: DEFAULT_CABLE,
             absent: &[],
@@ -139,10 +146,10 @@ impl Cell {
         Self { absent, ..self }
     }
 
-    /// The same job on RC and the default cable.
+    /// The job that this is compared with: on RC, the default cable and perhaps fewer QPs.
     pub(super) fn plain(&self) -> Self {
         let mut plain = self.clone();
-        plain.cable = DEFAULT_CABLE;
+        (plain.cable, plain.amount) = (DEFAULT_CABLE, self.plain_amount);
         if let Program::Perftest(perftest) = &mut plain.program {
             perftest.transport = "RC";
         }

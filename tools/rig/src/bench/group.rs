@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! The list of cells, in groups that share a table and a target.
+//! The list of cells, in groups that share a table.
 
 use super::cell::Metric::{Bandwidth, Latency, Memory, Rate};
 use super::cell::{Cell, Fabric, Metric};
@@ -19,8 +19,6 @@ pub(super) struct Group {
     /// Whether each peer is compared with itself in the plain cell, and not with the rivals.
     pub(super) against_plain: bool,
     pub(super) rounds: u8,
-    /// The ratio that one of our peers should reach.
-    pub(super) target: fn(Metric, Peer) -> Option<f64>,
 }
 
 impl Group {
@@ -32,7 +30,6 @@ impl Group {
             peers: vec![Softib, Uncoded, Rxe, Siw],
             against_plain: false,
             rounds: 3,
-            target: |_, _| Some(1.0),
         }
     }
 
@@ -68,40 +65,106 @@ pub(super) fn local() -> Vec<Group> {
     let noisy = on_cable("ber", "--speed fdr --fec fire --ber 1e-6");
     let edr = on_cable("edr", "--speed edr --fec rs528 --ber 0");
     vec![
-        Group {
-            target: |metric, peer| match (metric, peer) {
-                (Latency, Uncoded) => Some(3.0),
-                (Latency, _) => Some(1.5),
-                (_, Uncoded) => Some(8.0),
-                _ => Some(2.0),
-            },
-            ..Group::new("core", "RC against the better of rxe and siw.", core)
-        },
+        Group::new("core", "RC against the better of rxe and siw.", core),
+        Group::new("shapes", "Other uses of one cable, against the better of rxe and siw.", shapes()),
         Group {
             peers: vec![Softib, Uncoded],
             against_plain: true,
-            target: |_, _| Some(0.9),
             ..Group::new("xrc", "XRC against plain RC.", writes("XRC", &USUAL))
         },
         Group {
             peers: vec![Softib],
             against_plain: true,
-            target: |_, _| Some(0.9),
             ..Group::new("ber", "A bit-error rate of 1e-6 against none.", noisy)
         },
         Group {
-            peers: vec![Softib, Rxe],
-            ..Group::new("edr", "4X EDR with RS(528,514) against rxe.", edr)
+            peers: vec![Softib, Rxe, Siw],
+            ..Group::new("edr", "4X EDR with RS(528,514) against the better of rxe and siw.", edr)
+        },
+        Group::new(
+            "wide",
+            "Other transports and clients, against the better of those that can do the job. \
+             IPoIB has no rival: rxe and siw run over IP, and do not carry it.",
+            [wide_perftest(), wide_clients()].concat(),
+        ),
+        Group {
+            peers: vec![Softib, Rxe, Siw],
+            ..Group::new("switches", "RC through switches, with coding=auto unless the name has `coded`, against the better of rxe and siw with none.", switches())
         },
         Group {
-            rounds: 1,
-            ..Group::new(
-                "wide",
-                "Other shapes and clients, against the better of those that can do the job. \
-                 IPoIB has no rival: rxe and siw run over IP, and do not carry it.",
-                [wide_perftest(), wide_clients()].concat(),
-            )
+            peers: vec![Softib],
+            against_plain: true,
+            ..Group::new("crowds", "20,000 QPs against 1,000, on a coded cable. 63 senders to one HCA against one, in a fat tree with coding=auto.", crowds())
         },
+    ]
+}
+
+fn shapes() -> Vec<Cell> {
+    let write = |prefix, options| {
+        Cell::perftest("RC", "write", (Bandwidth, 98304))
+            .called(prefix)
+            .with(options)
+    };
+    let cell = Cell::command;
+    vec![
+        write("duplex", "--duration=1 --bidirectional"),
+        write("serial", "--duration=1 --tx-depth=1"),
+        Cell::perftest("RC", "send", (Latency, 24576)).with("--iters=500"),
+        cell("qps48-write-rate-64", "measure spread", Rate, 48),
+        cell("qps700-write-rate-64", "measure spread", Rate, 700),
+        cell("qp-create-rate", "measure create", Rate, 1000).without(&[Uncoded]),
+        cell("qp-connect-rate", "measure connect", Rate, 100),
+        cell(
+            "nvme-read-rate-4096",
+            "/rig/guest/bench randread",
+            Rate,
+            4096,
+        ),
+        cell(
+            "nvme-write-bw-131072",
+            "/rig/guest/bench write",
+            Bandwidth,
+            131072,
+        ),
+    ]
+}
+
+fn switches() -> Vec<Cell> {
+    let long = (Bandwidth, 196608);
+    let jobs = [("write", long), ("read", long), ("write", (Latency, 32))];
+    let through = |prefix, fabric, jobs: &[_]| {
+        let cells = jobs
+            .iter()
+            .map(|&(operation, shape)| Cell::perftest("RC", operation, shape));
+        Vec::from_iter(cells.map(|cell| Cell { fabric, ..cell }.called(prefix)))
+    };
+    [
+        through("switch1", Fabric::Row(1, "auto"), &jobs),
+        through("switch3", Fabric::Row(3, "auto"), &jobs),
+        through("switch3_coded", Fabric::Row(3, "on"), &jobs[..1]),
+    ]
+    .concat()
+}
+
+fn crowds() -> Vec<Cell> {
+    let crowd = |name, command, fabric, [amount, plain_amount]: [u32; 2]| Cell {
+        plain_amount,
+        fabric,
+        ..Cell::command(name, command, Bandwidth, amount)
+    };
+    vec![
+        crowd(
+            "qps20000-write-bw-96",
+            "/rig/guest/bench spread",
+            Fabric::Pair,
+            [20000, 1000],
+        ),
+        crowd(
+            "incast63-write-bw-786432",
+            "/rig/guest/bench incast",
+            Fabric::Tree,
+            [63, 1],
+        ),
     ]
 }
 
@@ -119,10 +182,6 @@ fn wide_perftest() -> Vec<Cell> {
         events(RATE, "--events --iters=20000 --noPeak"),
         events(LATENCY, "--events --iters=2000"),
     ]);
-    cells.extend(writes("RC", &USUAL).into_iter().map(|cell| Cell {
-        fabric: Fabric::Switch,
-        ..cell.called("switch")
-    }));
     cells
 }
 
@@ -135,28 +194,11 @@ fn wide_clients() -> Vec<Cell> {
     let pause =
         |name, command, amount| cell(name, command, Latency, amount).without(&[Uncoded, Rxe, Siw]);
     vec![
-        cell("qps1-write-rate-64", "measure spread", Rate, 1),
-        cell("qps100-write-rate-64", "measure spread", Rate, 100),
-        cell("qps1000-write-rate-64", "measure spread", Rate, 1000),
         cell("sges6-write-bw-3072", "measure gather", Bandwidth, 6),
         cell("sges32-write-bw-16384", "measure gather", Bandwidth, 32).without(&[Siw]),
         local("register-4096", "measure register", Latency, 4096),
         local("register-1073741824", "measure register", Latency, 1 << 30),
-        local("qp-create-rate", "measure create", Rate, 1000),
-        cell("qp-connect-rate", "measure connect", Rate, 100),
         local("qp-memory", "measure memory", Memory, 400),
-        cell(
-            "nvme-read-rate-4096",
-            "/rig/guest/bench randread",
-            Rate,
-            4096,
-        ),
-        cell(
-            "nvme-write-bw-131072",
-            "/rig/guest/bench write",
-            Bandwidth,
-            131072,
-        ),
         cell("mpi-lat-64", "/rig/guest/bench mpi", Latency, 64),
         pause("pause-beside-nice0", "/rig/guest/bench beside", 0),
         pause("pause-beside-nice19", "/rig/guest/bench beside", 19),
@@ -173,9 +215,5 @@ pub(super) fn between_guests() -> Group {
         _ => cell.called("pci"),
     });
     let note = "RC between two guests, against the better of rxe and siw on virtio-net.";
-    Group {
-        rounds: 1,
-        target: |_, _| None,
-        ..Group::new("pci", note, cells.collect())
-    }
+    Group::new("pci", note, cells.collect())
 }

@@ -9,6 +9,8 @@ use super::cell::{Cell, Fabric, Program};
 use super::{group::Group, peer::Peer, report::Report, table};
 use crate::pair;
 
+const TOPOLOGY: &str = "/run/topology";
+
 /// softib's fabric, which changes only when a sample needs another.
 struct Stage<'a> {
     sh: &'a Shell,
@@ -48,6 +50,13 @@ fn words<'a>(parts: &[&'a str]) -> Vec<&'a str> {
     parts.iter().flat_map(|it| it.split_whitespace()).collect()
 }
 
+/// A topology file with two HCAs, and `switches` of the greatest size between them.
+fn row(switches: u8, coding: &str) -> String {
+    let switch = |number| format!("[1] \"{number}\"[2] coding={coding}\nSwitch 36 \"{number}\"\n");
+    let switches = String::from_iter((0..switches).map(switch));
+    format!("Hca 1 \"server\"\n{switches}[1] \"client\"[1] coding={coding}\nHca 1 \"client\"\n")
+}
+
 impl Stage<'_> {
     fn prepare(&mut self, cell: &Cell, peer: Peer) -> Result<()> {
         let sh = self.sh;
@@ -55,24 +64,28 @@ impl Stage<'_> {
             let option = match cell.fabric {
                 Fabric::Pair => None,
                 Fabric::Ipoib => Some("--ipoib"),
-                Fabric::Switch => {
-                    sh.write_file("/run/star", cmd!(sh, "softib topology star 2").read()?)?;
-                    Some("/run/star")
+                Fabric::Row(switches, coding) => {
+                    sh.write_file(TOPOLOGY, row(switches, coding))?;
+                    Some(TOPOLOGY)
+                }
+                Fabric::Tree => {
+                    let tree = cmd!(sh, "softib topology fat-tree 64 --leaves 8 --spines 4");
+                    sh.write_file(TOPOLOGY, tree.read()?)?;
+                    Some(TOPOLOGY)
                 }
             };
             self.cable.clear();
             cmd!(sh, "softib down").read()?;
+            // It would add to the cost of every HCA.
+            cmd!(sh, "modprobe --remove ib_ipoib").read()?;
             cmd!(sh, "softib up {option...}").read()?;
             self.fabric = Some(cell.fabric);
         }
         let cable = peer.cable(cell);
-        if self.cable != cable {
+        if self.cable != cable && matches!(cell.fabric, Fabric::Pair | Fabric::Ipoib) {
             self.cable.clear();
-            let cables = if cell.fabric == Fabric::Switch { 2 } else { 1 };
-            for port in &["softib0:1", "softib1:1"][..cables] {
-                let options = cable.split(' ');
-                cmd!(sh, "softib link set {port} {options...}").read()?;
-            }
+            let options = cable.split(' ');
+            cmd!(sh, "softib link set softib0:1 {options...}").read()?;
             self.cable = cable;
         }
         Ok(())

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! The plot: a row for each cell, with its ratios and their targets on a logarithmic axis.
+//! The plot: a row for each cell, with its ratios to the better rival on a logarithmic axis.
 
 use anyhow::Result;
 use plotters::prelude::*;
@@ -9,7 +9,7 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use super::report::Ratio;
 
 const WIDTH: u32 = 900;
-const LABEL_WIDTH: u32 = 260;
+const LABEL_WIDTH: u32 = 300;
 const ROW_HEIGHT: u32 = 18;
 /// For the legend, the axis and the margins.
 const FRAME_HEIGHT: u32 = 105;
@@ -20,11 +20,7 @@ const UNCODED: RGBColor = RGBColor(213, 94, 0);
 
 pub(super) fn draw(ratios: &[Ratio]) -> Result<String> {
     let rows = Vec::from_iter(ratios.chunk_by(|a, b| a.cell == b.cell));
-    let values = || {
-        ratios
-            .iter()
-            .flat_map(|it| [it.value, it.target.unwrap_or(1.0)])
-    };
+    let values = || ratios.iter().map(|it| it.value);
     let (left, right) = (
         values().fold(0.6, f64::min) / 1.3,
         values().fold(2.0, f64::max) * 1.3,
@@ -42,11 +38,7 @@ pub(super) fn draw(ratios: &[Ratio]) -> Result<String> {
         let style = FONT.into_font().color(&color);
         root.draw_text(text, &style.pos(Pos::new(side, VPos::Center)), at)
     };
-    let legend = [
-        ("● coded", CODED),
-        ("○ uncoded", UNCODED),
-        ("| target, in the same colour", BLACK),
-    ];
+    let legend = [("● softib", CODED), ("○ with coding off", UNCODED)];
     for (x, (text, color)) in (LABEL_WIDTH as i32..).step_by(110).zip(legend) {
         label(text, color, HPos::Left, (x, 20))?;
     }
@@ -57,12 +49,12 @@ pub(super) fn draw(ratios: &[Ratio]) -> Result<String> {
         .x_label_area_size(50)
         .build_cartesian_2d(x, bottom..0.0)?;
     (chart.configure_mesh())
-        .x_desc("Times better than the baseline (xrc: RC; ber: no noise; codecs: CRC-32, libfec; else the better rival)")
+        .x_desc("Times as fast as the better of Soft-RoCE and Soft-iWARP")
         .x_label_formatter(&|ratio| format!("{}×", *ratio as f32))
         .label_style(FONT)
         .disable_y_mesh()
         .draw()?;
-    let line = |from, to, style| {
+    let line = |from, to, style: ShapeStyle| {
         chart
             .plotting_area()
             .draw(&PathElement::new([from, to], style))
@@ -78,16 +70,15 @@ pub(super) fn draw(ratios: &[Ratio]) -> Result<String> {
             label(&row[0].group, BLACK, HPos::Left, (10, height))?;
             line((left, top), (right, top), BLACK.into())?;
         }
-        // Where the two have one target, the coded one's colour ends on top.
-        for ratio in row.iter().rev() {
-            let (color, filled) = (if ratio.is_coded { CODED } else { UNCODED }, ratio.is_coded);
+        for ratio in *row {
+            let (color, filled) = (
+                if ratio.is_ideal { UNCODED } else { CODED },
+                !ratio.is_ideal,
+            );
             let style = ShapeStyle {
                 filled,
                 ..color.stroke_width(2)
             };
-            if let Some(target) = ratio.target {
-                line((target, y - 0.4), (target, y + 0.4), style)?;
-            }
             chart
                 .plotting_area()
                 .draw(&Circle::new((ratio.value, y), 4, style))?;

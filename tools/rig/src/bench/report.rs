@@ -17,9 +17,8 @@ const COLUMN_WIDTH: usize = 13;
 pub(super) struct Ratio {
     pub(super) group: String,
     pub(super) cell: String,
-    pub(super) is_coded: bool,
+    pub(super) is_ideal: bool,
     pub(super) value: f64,
-    pub(super) target: Option<f64>,
 }
 
 /// A directory, to which the host and the guest add in turn.
@@ -67,18 +66,17 @@ impl Report {
             return Ok(());
         }
         for it in ratios {
-            let record = (&it.group, &it.cell, it.is_coded, it.value, it.target);
+            let record = (&it.group, &it.cell, it.is_ideal, it.value);
             self.append("ratios.jsonl", &serde_json::to_string(&record)?)?;
         }
         let mut all = Vec::new();
         for line in fs::read_to_string(self.0.join("ratios.jsonl"))?.lines() {
-            let (group, cell, is_coded, value, target) = serde_json::from_str(line)?;
+            let (group, cell, is_ideal, value) = serde_json::from_str(line)?;
             all.push(Ratio {
                 group,
                 cell,
-                is_coded,
+                is_ideal,
                 value,
-                target,
             });
         }
         Ok(fs::write(self.0.join("ratios.svg"), plot::draw(&all)?)?)

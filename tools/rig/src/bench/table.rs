@@ -139,13 +139,13 @@ fn row(group: &Group, cell: &Cell, results: &[Samples], report: &Report) -> Resu
         ratios.extend(value.map(|value| Ratio {
             group: group.name.into(),
             cell: cell.name.clone(),
-            is_coded: peer == Peer::Softib,
+            is_ideal: peer == Peer::Uncoded,
             value,
-            target: (group.target)(cell.metric, peer),
         }));
     }
     report.row(&cell.name, texts)?;
-    report.plot(&ratios)
+    // The plot has one baseline.
+    report.plot(if group.against_plain { &[] } else { &ratios })
 }
 
 /// How many times better `ours` is than the best of `others`. Unknown if one of them only failed.

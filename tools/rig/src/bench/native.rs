@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-//! The codecs natively: runs the criterion benchmarks of `softib-phy`, and compares their times.
+//! The codecs and whole adapters natively: runs their criterion benchmarks, and compares the times.
 
 use std::path::Path;
 
@@ -8,65 +8,69 @@ use anyhow::{ensure, Context, Result};
 use serde_json::Value;
 use xshell::{cmd, Shell};
 
-use super::report::{figure, Ratio, Report};
+use super::report::{figure, Report};
 use crate::progress::during;
 
 /// The kernel has no vector registers outside the codecs' own loops.
 const FLAGS: &str = "-Cno-vectorize-loops -Cno-vectorize-slp";
 const CRC: &str = "crc32/slicing-by-8";
-/// A cell, our benchmark without its vector level, the baseline, and the target.
-const CELLS: [(&str, &str, &str, f64); 5] = [
-    ("fdr-transmit", "4x-fdr-fire/transmit", CRC, 2.5),
-    ("fdr-receive", "4x-fdr-fire/receive", CRC, 2.5),
-    ("rs528-encode", "rs528/encode", "rs528/encode/libfec", 30.0),
-    ("rs528-clean", "rs528/clean", "rs528/clean/libfec", 30.0),
-    (
-        "rs528-7-errors",
-        "rs528/7-errors",
-        "rs528/7-errors/libfec",
-        5.0,
-    ),
+/// A cell, our benchmark without its vector level, and the baseline.
+const CELLS: [(&str, &str, &str); 5] = [
+    ("fdr-transmit", "4x-fdr-fire/transmit", CRC),
+    ("fdr-receive", "4x-fdr-fire/receive", CRC),
+    ("rs528-encode", "rs528/encode", "rs528/encode/libfec"),
+    ("rs528-clean", "rs528/clean", "rs528/clean/libfec"),
+    ("rs528-7-errors", "rs528/7-errors", "rs528/7-errors/libfec"),
 ];
 
-pub(super) fn measure(sh: &Shell, report: &Report) -> Result<()> {
-    let results = sh.create_temp_dir()?;
+pub(super) fn codecs(sh: &Shell, report: &Report) -> Result<()> {
     let filter = format!("^({CRC}|4x-fdr-fire/|rs528/)");
-    let bench = cmd!(
-        sh,
-        "cargo bench --quiet --package softib-phy --bench codecs -- {filter}"
-    )
-    .env("RUSTFLAGS", FLAGS)
-    .env("CARGO_TARGET_DIR", "/out/codecs")
-    .env("CRITERION_HOME", results.path());
-    let output = during("Timing the codecs", || bench.ignore_status().output())?;
-    let errors = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "cargo bench failed:\n{errors}");
-    let rates = rates(sh, results.path())?;
-
+    let rates = run(sh, "softib-phy", "codecs", &filter)?;
     let note = "On one core of the host: the whole FDR chain against a slicing-by-8 CRC-32, \
-                and RS(528,514) against libfec. The plot has the fastest instructions.";
+                and RS(528,514) against libfec.";
     let titles = ["instructions", "Gb/s", "baseline Gb/s", "ratio"];
     report.table("codecs", note, titles.map(String::from))?;
-    for (cell, ours, baseline, target) in CELLS {
+    for (cell, ours, baseline) in CELLS {
         let theirs = rates.iter().find(|(id, _)| id == baseline);
         let (_, theirs) = theirs.with_context(|| format!("{baseline} did not run"))?;
-        let mut best = None;
         for (id, rate) in rates.iter().filter(|(id, _)| id != baseline) {
             if let Some((_, level)) = id.rsplit_once('/').filter(|&(name, _)| name == ours) {
                 let ratio = format!("{:.2}×", rate / theirs);
                 report.row(cell, [level.into(), figure(*rate), figure(*theirs), ratio])?;
-                best = Some(rate / theirs);
             }
         }
-        report.plot(&[Ratio {
-            group: "codecs".into(),
-            cell: cell.into(),
-            is_coded: true,
-            value: best.with_context(|| format!("{ours} did not run"))?,
-            target: Some(target),
-        }])?;
     }
     Ok(())
+}
+
+pub(super) fn adapters(sh: &Shell, report: &Report) -> Result<()> {
+    let mut rates = run(sh, "softib-transport", "adapters", "")?;
+    rates.sort_by(|a, b| a.0.cmp(&b.0));
+    let note =
+        "RC writes of 64 KiB between two adapters on a coded cable, on two cores of the host.";
+    report.table("adapters", note, ["instructions", "Gb/s"].map(String::from))?;
+    for (id, rate) in rates {
+        let (cell, level) = id.split_once('/').context("a benchmark has no level")?;
+        report.row(cell, [level.into(), figure(rate)])?;
+    }
+    Ok(())
+}
+
+fn run(sh: &Shell, package: &str, bench: &str, filter: &str) -> Result<Vec<(String, f64)>> {
+    let results = sh.create_temp_dir()?;
+    let cargo = cmd!(
+        sh,
+        "cargo bench --quiet --package {package} --bench {bench} -- {filter}"
+    )
+    .env("RUSTFLAGS", FLAGS)
+    .env("CARGO_TARGET_DIR", "/out/codecs")
+    .env("CRITERION_HOME", results.path());
+    let output = during(&format!("Timing the {bench}"), || {
+        cargo.ignore_status().output()
+    })?;
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "cargo bench failed:\n{errors}");
+    rates(sh, results.path())
 }
 
 /// Each benchmark's name and median Gb/s, slowest first.
