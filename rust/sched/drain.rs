@@ -135,7 +135,6 @@ pub struct Drain {
     local: Local,
     /// Index N reaches across N + 1 cables.
     waves: [Wave; REACH],
-    pass_start: Instant,
     /// What the nodes of this pass have said.
     is_awaited: bool,
     remote: Option<Remote>,
@@ -150,7 +149,7 @@ impl Drain {
 
     /// Starts a pass, and returns what its nodes must tell other machines.
     pub fn begin_pass(&mut self, now: Instant) -> Notice {
-        (self.pass_start, self.is_awaited, self.remote) = (now, false, None);
+        (self.is_awaited, self.remote) = (false, None);
         self.local.begin_pass(now);
         let [near, _] = &self.waves;
         Notice {
@@ -197,7 +196,7 @@ impl Drain {
         if has_advanced || (needs_local && has_progressed) {
             NextPass::Now
         } else if needs_local || self.waves.iter().any(|it| it.stage != Stage::Idle) {
-            let pause = now.since(self.pass_start).scaled(4, 1);
+            let pause = now.since(self.local.pass_start()).scaled(4, 1);
             NextPass::At(now.plus(pause.max(PAUSE.0).min(PAUSE.1)))
         } else {
             self.local.rest();

@@ -75,6 +75,10 @@ impl Local {
         self.drained
     }
 
+    pub(super) fn pass_start(&self) -> Instant {
+        self.pass.start
+    }
+
     pub(super) fn begin_pass(&mut self, start: Instant) {
         self.last_pass = core::mem::replace(
             &mut self.pass,

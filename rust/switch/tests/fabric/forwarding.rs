@@ -3,32 +3,13 @@
 //! Data packets.
 
 use rand::{rngs::SmallRng, Rng, SeedableRng};
-use softib_wire::{Bth, Lrh, Opcode, PacketWriter, Pkey, Psn, Qpn, Sl, Vl};
+use softib_wire::{Lrh, Sl, Vl};
 
 use crate::{harness::*, *};
 
 const HOQ_LIFE: Field = data(339, 5);
 const VL_STALL_COUNT: Field = data(336, 3);
 const GROUP: u16 = 0xc021;
-
-/// An RC send whose payload depends on `number`.
-fn packet(route: Route, pkey: u16, number: u32, len: usize) -> Vec<u8> {
-    let bth = Bth {
-        opcode: Opcode(4),
-        solicited: false,
-        migrated: true,
-        pad: 0,
-        pkey: Pkey(pkey),
-        dest_qp: Qpn::new(2),
-        ack_request: false,
-        psn: Psn::new(number),
-    };
-    let mut bytes = vec![0; MAX_PACKET_BYTES];
-    let mut writer = PacketWriter::new(&mut bytes, &route, bth, len).unwrap();
-    SmallRng::seed_from_u64(number.into()).fill(writer.payload());
-    let len = writer.finish();
-    bytes[..len].to_vec()
-}
 
 impl Fabric {
     /// Queues a packet of each length at `host`, and returns copies.

@@ -13,4 +13,4 @@ mod row;
 use manager::*;
 use row::*;
 use softib_mgmt::Datagram;
-use softib_wire::{Lid, Route, MAX_PACKET_BYTES};
+use softib_wire::Lid;

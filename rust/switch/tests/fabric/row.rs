@@ -11,9 +11,12 @@
 
 use crate::harness::{Fabric, Socket, MILLISECOND, SECOND};
 use crate::manager::*;
+use rand::{rngs::SmallRng, Rng, SeedableRng};
 use softib_link::Counters;
 use softib_mgmt::{Datagram, Mad};
-use softib_wire::{Lid, Pkey, PortState, Qpn, Route, MAX_PACKET_BYTES};
+use softib_wire::{
+    Bth, Lid, Opcode, PacketWriter, Pkey, PortState, Psn, Qpn, Route, MAX_PACKET_BYTES,
+};
 
 pub(crate) const EAST: u8 = 35;
 pub(crate) const WEST: u8 = 36;
@@ -47,6 +50,25 @@ pub(crate) fn route(slid: u16, dlid: u16) -> Route {
         dlid: Lid(dlid),
         ..Route::default()
     }
+}
+
+/// An RC send whose payload depends on `number`.
+pub(crate) fn packet(route: Route, pkey: u16, number: u32, len: usize) -> Vec<u8> {
+    let bth = Bth {
+        opcode: Opcode(4),
+        solicited: false,
+        migrated: true,
+        pad: 0,
+        pkey: Pkey(pkey),
+        dest_qp: Qpn::new(2),
+        ack_request: false,
+        psn: Psn::new(number),
+    };
+    let mut bytes = vec![0; MAX_PACKET_BYTES];
+    let mut writer = PacketWriter::new(&mut bytes, &route, bth, len).unwrap();
+    SmallRng::seed_from_u64(number.into()).fill(writer.payload());
+    let len = writer.finish();
+    bytes[..len].to_vec()
 }
 
 pub(crate) fn gsi(dlid: u16, mad: Mad) -> Datagram {

@@ -14,7 +14,6 @@ use rand::{rngs::SmallRng, Rng, SeedableRng};
 use softib_sched::{Backlog, Drain, NextPass};
 use softib_time::Instant;
 use softib_transport::PortNumber;
-use softib_wire::{Bth, Opcode, PacketWriter, Pkey, Psn, Qpn, MAX_PACKET_BYTES};
 
 /// The lifetimes are opensm's: about a second.
 pub(crate) const LIFETIME: u64 = 4096 << LIFETIME_CODE;
@@ -79,23 +78,9 @@ impl Subnet {
 
     /// Queues full packets for `dlid` at a raw host, until it has `count` to send.
     pub(crate) fn fill(&mut self, host: usize, dlid: u16, count: usize) {
-        let bth = Bth {
-            opcode: Opcode(4),
-            solicited: false,
-            migrated: true,
-            pad: 0,
-            pkey: Pkey::DEFAULT,
-            dest_qp: Qpn::new(0xff_fff0),
-            ack_request: false,
-            psn: Psn::new(0),
-        };
         let outbox = &mut self.0.hosts[host].outbox;
         while outbox.len() < count {
-            let mut bytes = vec![0; MAX_PACKET_BYTES];
-            let writer = PacketWriter::new(&mut bytes, &route(host as u16 + 1, dlid), bth, 4096);
-            let len = writer.unwrap().finish();
-            bytes.truncate(len);
-            outbox.push_back(bytes);
+            outbox.push_back(packet(route(host as u16 + 1, dlid), 0xffff, 0, 4096));
         }
     }
 

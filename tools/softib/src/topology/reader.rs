@@ -236,12 +236,6 @@ impl<'a> Reader<'a> {
         Ok(cables)
     }
 
-    /// The settings of a cable that names none. An end that is no node is in another machine.
-    fn usual_settings(&self, ends: &[PortName; 2]) -> Settings {
-        let kinds = ends.map(|end| Some(self.nodes.iter().find(|it| it.name == end.node())?.kind));
-        Settings::usual(!kinds.contains(&None) && kinds.contains(&Some(Kind::Switch)))
-    }
-
     pub(super) fn finish(mut self) -> Result<Topology> {
         let has_hca = self.nodes.iter().any(|node| node.kind == Kind::Hca);
         let mut peers = self.ends.iter().filter_map(|end| end.line.peer);
@@ -251,8 +245,12 @@ impl<'a> Reader<'a> {
             "no Ca or Hca line: a fabric needs at least one HCA"
         );
         let mut cables = BTreeMap::new();
+        let kinds: HashMap<_, _> = self.nodes.iter().map(|it| (&*it.name, it.kind)).collect();
         for (ends, cable) in self.cables()? {
-            let usual = self.usual_settings(&ends);
+            // An end that is no node is in another machine.
+            let kinds = ends.map(|end| kinds.get(end.node()).copied());
+            let usual =
+                Settings::usual(!kinds.contains(&None) && kinds.contains(&Some(Kind::Switch)));
             cables.insert(ends, cable.to_settings(usual)?);
         }
         self.take_port_guids()?;
